@@ -1,0 +1,62 @@
+"""Thin sessions: all logic lives in the archbuild command."""
+
+from pathlib import Path
+
+import nox
+
+nox.options.sessions = ["lint", "test"]
+nox.options.reuse_venv = "yes"
+# pip, unlike uv, reads the settings that most users with a private index already have.
+nox.options.default_venv_backend = "virtualenv"
+
+
+@nox.session
+def build(session: nox.Session) -> None:
+    """archbuild build ARGS, such as: nox -s build -- vllm --arch 7.5"""
+    _archbuild(session, "build", *session.posargs)
+
+
+@nox.session
+def archbuild(session: nox.Session) -> None:
+    """Any other command, such as: nox -s archbuild -- plan vllm --arch T4"""
+    _archbuild(session, *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """ruff on all code, mypy on the source."""
+    _install(session, ".[dev]")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+
+
+@nox.session
+def test(session: nox.Session) -> None:
+    """Unit tests, and real builds under bwrap, podman and host."""
+    _install(session, ".[dev]")
+    if not session.posargs:
+        session.run("bash", "tests/install-system-packages.sh", external=True)
+    session.run("pytest", *session.posargs)
+
+
+@nox.session(name="test-vllm")
+def test_vllm(session: nox.Session) -> None:
+    """Build both vllm releases for 7.5, install them and use them."""
+    _install(session, ".[dev]")
+    session.run("pytest", "tests/vllm", *session.posargs)
+
+
+def _archbuild(session: nox.Session, *arguments: str) -> None:
+    _install(session, ".")
+    session.chdir(session.invoked_from)
+    session.run("archbuild", *arguments)
+
+
+def _install(session: nox.Session, requirement: str) -> None:
+    """Only when pyproject.toml has changed, so that a cache hit needs no network."""
+    wanted = Path(__file__).with_name("pyproject.toml").read_text()
+    stamp = Path(session.virtualenv.location, "installed-from.toml")
+    if not stamp.exists() or stamp.read_text() != wanted:
+        session.install("--editable", requirement)
+        stamp.write_text(wanted)

@@ -1,0 +1,3 @@
+from archbuild.cli.main import main
+
+main()

@@ -1,0 +1,80 @@
+"""Brings pinned sources into the cache: archives by sha256, git by commit."""
+
+import os
+from pathlib import Path
+
+import httpx2
+from packaging.version import Version
+
+from archbuild.build.cache import Cache
+from archbuild.build.indexes import package_finder, user_indexes
+from archbuild.build.journal import Journal
+from archbuild.errors import BuildFailed
+from archbuild.files import replacing, sha256_of
+from archbuild.recipe.schema import Source
+
+_CONNECTION = "Check the connection, and the index in your pip or uv settings."
+
+
+def fetch(source: Source, cache: Cache, journal: Journal) -> Path:
+    """An archive, or for git a checkout."""
+    if source.git:
+        identity = source.model_dump(mode="json")
+        return cache.folder("git", identity, lambda path: _clone(source, path, cache, journal))
+    archive = cache.root / "sources" / str(source.sha256)
+    if archive.exists() and sha256_of(archive) == source.sha256:
+        return archive
+    cache.need_network(str(source))
+    journal.note(f"downloading {source}")
+    with replacing(archive) as scratch:
+        _download(source, scratch)
+        if (found := sha256_of(scratch)) != source.sha256:
+            raise BuildFailed(
+                f"{source} has sha256 {found}, but the recipe pins {source.sha256}",
+                "Try again. If it stays so, the file is not the one the recipe was written for: "
+                "check your index, or the recipe's hash.",
+            )
+    return archive
+
+
+def _download(source: Source, destination: Path) -> None:
+    finder = package_finder(user_indexes())
+    try:
+        url = source.url or next(
+            (
+                package.link.url_without_fragment
+                for package in finder.find_all_packages(str(source.sdist), allow_yanked=True)
+                if not package.link.is_wheel
+                and Version(package.version or "0") == Version(str(source.version))
+            ),
+            None,
+        )
+        if url is None:
+            raise BuildFailed(f"no index has {source}", _CONNECTION)
+        headers = {"Accept-Encoding": "identity"}
+        with finder.session.get_stream(url, headers=headers) as response:
+            if response.status_code != 200:
+                raise BuildFailed(f"{url} answered {response.status_code}", _CONNECTION)
+            with destination.open("wb") as file:
+                file.writelines(response.iter_bytes())
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise BuildFailed(f"can't download {source}: {error}", _CONNECTION) from error
+
+
+def _clone(source: Source, checkout: Path, cache: Cache, journal: Journal) -> None:
+    cache.need_network(str(source))
+    journal.note(f"cloning {source}")
+    checkout.mkdir()
+    remedy = f"Check the connection to {source.git}, or turn off the toggle that needs it."
+
+    def git(*arguments: str) -> None:
+        env = os.environ | {"GIT_TERMINAL_PROMPT": "0"}
+        journal.run(["git", *arguments], remedy, cwd=checkout, env=env)
+
+    git("init", "--quiet")
+    git("remote", "add", "--", "origin", str(source.git))
+    git("fetch", "--quiet", "--depth=1", "origin", str(source.commit))
+    git("checkout", "--quiet", "--detach", str(source.commit))
+    if source.submodules:
+        paths = () if source.submodules is True else source.submodules
+        git("submodule", "update", "--quiet", "--init", "--recursive", "--depth=1", "--", *paths)

@@ -1,0 +1,79 @@
+"""Installs built wheels into an environment, after checking that they can work there."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from packaging.version import Version
+
+from archbuild.cuda.arch import listed, ptx_runs_on, sass_runs_on
+from archbuild.cuda.detect import Hardware
+from archbuild.cuda.interpreter import Interpreter
+from archbuild.cuda.target import host_glibc
+from archbuild.cuda.toolkits import driver_reaches
+from archbuild.errors import InstallFailed, Refused
+from archbuild.plan.model import BuildPlan
+from archbuild.wheelhouse.command import install_arguments, shared_torch_index
+from archbuild.wheelhouse.store import StoredWheel
+
+INSTALLERS = ("auto", "pip", "uv")
+
+
+def check_installable(plan: BuildPlan, hardware: Hardware) -> None:
+    """A machine without a GPU passes: that is how images are built."""
+    least_driver, glibc = plan.advice.least_driver, host_glibc()
+    if hardware.driver and not driver_reaches(hardware.driver, least_driver):
+        raise Refused(
+            f"{plan} would need driver {least_driver}; this machine has {hardware.driver}",
+            f"Update the driver, or plan for this one with --driver {hardware.driver}.",
+        )
+    if not glibc or Version(glibc) < Version(plan.glibc):
+        raise Refused(
+            f"{plan} would need glibc {plan.glibc}; this machine has {glibc or 'none'}",
+            "Leave out --glibc, so that the plan fits this machine.",
+        )
+    runs = (
+        (ptx_runs_on if arch.ptx else sass_runs_on)(arch, gpu)
+        for arch in plan.archs
+        for gpu in hardware.archs
+    )
+    if hardware.archs and not any(runs):
+        raise Refused(
+            f"a wheel for {listed(plan.archs)} can't run on this GPU, {listed(hardware.archs)}",
+            "Leave out --arch, or use `archbuild build` for another machine's wheel.",
+        )
+
+
+def install(
+    builds: Sequence[BuildPlan],
+    wheels: Sequence[StoredWheel],
+    interpreter: Interpreter,
+    installer: str = "auto",
+    torch_index: str | None = None,
+    offline: bool = False,
+) -> str:
+    """Returns the installer that was used. Its output goes to standard error."""
+    if installer == "auto":
+        has_pip = any((folder / "pip").is_dir() for folder in interpreter.search_path)
+        installer = "pip" if has_pip else "uv"
+    index = shared_torch_index(builds, torch_index)
+    arguments = install_arguments(builds, wheels)
+    python = str(interpreter.executable)
+    if installer == "pip":
+        command, env = [python, "-m", "pip", "install"], dict(os.environ)
+        arguments += ["--extra-index-url", index] if index else []
+        arguments += ["--no-index"] if offline else []
+    else:
+        from uv import find_uv_bin
+
+        from archbuild.build.indexes import uv_environment
+
+        command, env = [find_uv_bin(), "pip", "install", "--python", python], uv_environment(index)
+        arguments += ["--offline"] if offline else []
+    if subprocess.run([*command, *arguments], env=env, stdout=sys.__stderr__).returncode:
+        raise InstallFailed(
+            f"{installer} couldn't install into {python}; its reason is above",
+            "The wheels stay in the wheelhouse, so the same command won't build again.",
+        )
+    return installer

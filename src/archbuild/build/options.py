@@ -1,0 +1,20 @@
+"""How to build. None of this changes the wheel."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from archbuild.locations import default_cache
+
+RUNNERS = ("auto", "bwrap", "podman", "docker", "host")
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    cache_dir: Path = field(default_factory=default_cache)
+    runner: str = "auto"
+    image: str | None = None
+    torch_index: str | None = None
+    jobs: int | None = None
+    offline: bool = False
+    force: bool = False
+    refresh: bool = False

@@ -1,0 +1,88 @@
+"""All that needs the network: sources, the toolchain and the build requirements."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from archbuild.build.backend import Backend, build_system
+from archbuild.build.cache import Cache
+from archbuild.build.conda import Conda
+from archbuild.build.fetch import fetch
+from archbuild.build.jobs import job_count
+from archbuild.build.journal import Journal
+from archbuild.build.options import BuildOptions
+from archbuild.build.requirements import Requirements, unmet
+from archbuild.build.runners.choose import choose_runner
+from archbuild.build.toolchain import install_bare_python, install_toolchain, toolchain_specs
+from archbuild.build.workspace import Workspace
+from archbuild.plan.model import BuildPlan
+from archbuild.plan.paths import TOOLCHAIN
+from archbuild.recipe.schema import Source
+from archbuild.wheelhouse.command import torch_index_for
+from archbuild.wheelhouse.record import Lock
+
+
+@dataclass(frozen=True)
+class Prepared:
+    backend: Backend
+    requirements: Requirements
+    bare_python: Path
+    lock: Lock
+
+
+def prepare(
+    plan: BuildPlan,
+    workspace: Workspace,
+    options: BuildOptions,
+    earlier_lock: Lock | None,
+    journal: Journal,
+) -> Prepared:
+    cache = Cache(options.cache_dir, options.offline, options.refresh)
+    conda = Conda(cache, journal, plan.glibc)
+    with journal.step("runner"):
+        runner = choose_runner(options.runner, options.image, conda)
+    resumable = workspace.prepared_lock(runner.isolated)
+    lock = None if options.refresh else resumable or earlier_lock
+
+    with journal.step("sources"):
+        fetched = _fetch_all(plan, cache, journal)
+    with journal.step("toolchain", f"CUDA {plan.cuda}, gcc {plan.gcc}, Python {plan.python}"):
+        packages = lock.toolchain if lock else conda.solve(toolchain_specs(plan), plan.machine)
+        toolchain = install_toolchain(conda, packages, TOOLCHAIN if runner.isolated else None)
+        bare_python = install_bare_python(conda, packages)
+
+    def lay_out() -> None:
+        with journal.step("patches", ", ".join(patch.name for patch in plan.patches)):
+            workspace.lay_out(plan, fetched, toolchain / "bin/patch", journal)
+
+    if resumable and lock:
+        journal.note("going on from the files that an earlier run finished")
+    else:
+        lay_out()
+
+    with journal.step("requirements", f"torch {plan.torch}" if plan.torch else ""):
+        torch_index = torch_index_for(plan.torch, options.torch_index)
+        seen_at = runner.seen_at(TOOLCHAIN, toolchain)
+        requirements = Requirements(plan, toolchain, seen_at, torch_index, cache, journal)
+        wanted = [*build_system(workspace)["requires"], *plan.build_requires, "ninja"]
+        pins = lock.python if lock else requirements.resolve(wanted)
+        jobs = options.jobs or job_count(plan.advice.memory_per_job_gb)
+        environment = requirements.install(pins)
+        backend = Backend(plan, workspace, toolchain, environment, runner, jobs, journal)
+        if not lock and (further := unmet(backend.further_requirements(), pins, plan.python)):
+            pins = requirements.resolve([*wanted, *further])
+            backend = replace(backend, environment=requirements.install(pins))
+        lock = Lock(toolchain=packages, python=pins)
+        workspace.mark_prepared(lock, runner.isolated)
+    return Prepared(backend, requirements, bare_python, lock)
+
+
+def _fetch_all(plan: BuildPlan, cache: Cache, journal: Journal) -> dict[str | None, Path]:
+    if isinstance(plan.source, Source):
+        project = fetch(plan.source, cache, journal)
+    else:
+        assert plan.advice.local_path, "the planner sets it for every local source"
+        project = plan.advice.local_path
+    fetched: dict[str | None, Path] = {None: project}
+    for name, source in plan.extra_sources.items():
+        fetched[name] = fetch(source, cache, journal)
+    return fetched

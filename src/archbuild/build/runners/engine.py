@@ -1,0 +1,76 @@
+"""podman and docker, with the image that the Containerfile describes."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Mapping
+
+from archbuild.build.conda import Conda
+from archbuild.build.runners.base import Job, Runner, Unavailable, probe
+from archbuild.errors import BuildFailed
+from archbuild.files import digest, read_text
+from archbuild.locations import BUNDLED
+from archbuild.plan.paths import WORK
+
+_CONTAINERFILE = BUNDLED / "Containerfile"
+
+
+class EngineRunner(Runner):
+    def __init__(self, name: str, base_image: str | None, conda: Conda) -> None:
+        self.name = name
+        about = probe([name, "info"])
+        # Without root, the engine maps the container's root to the user already.
+        is_rootless = name == "podman" or "rootless" in about.replace("rootless: false", "")
+        self._user = "0:0" if is_rootless else f"{os.getuid()}:{os.getgid()}"
+        self._image = f"localhost/archbuild:{digest([read_text(_CONTAINERFILE), base_image])}"
+        if conda.cache.refresh or not self._has_image():
+            self._build_image(base_image, conda)
+        probe([name, "run", "--rm", "--network=none", self._image, "true"])
+
+    def _has_image(self) -> bool:
+        try:
+            return bool(probe([self.name, "image", "inspect", self._image]))
+        except Unavailable:
+            return False
+
+    def _build_image(self, base_image: str | None, conda: Conda) -> None:
+        command = [self.name, "build", "--tag", self._image, "--file", str(_CONTAINERFILE)]
+        if base_image:
+            command += ["--build-arg", f"BASE={base_image}"]
+        if conda.cache.offline and self.name == "podman":
+            command += ["--pull=never"]
+        with tempfile.TemporaryDirectory() as empty_context:
+            try:
+                conda.journal.run([*command, empty_context], "")
+            except BuildFailed as error:
+                raise Unavailable(f"can't get its image (see --image): {error.message}") from error
+
+    def launch(self, job: Job) -> tuple[list[str], Mapping[str, str] | None]:
+        command = [self.name, "run", "--rm", "--interactive", "--name", _container_name(job)]
+        command += [
+            "--network=none",
+            "--hostname=archbuild",
+            "--cap-drop=ALL",
+            "--user",
+            self._user,
+        ]
+        # Relabelling the shared toolchain for SELinux would change the user's files.
+        command += ["--security-opt=no-new-privileges", "--security-opt=label=disable"]
+        for fixed_path, real_path in job.mounts.items():
+            command += [
+                "--volume",
+                f"{real_path}:{fixed_path}:{'rw' if fixed_path == WORK else 'ro'}",
+            ]
+        # env -i also drops the image's variables, and the proxies that an engine passes on.
+        variables = [f"{name}={value}" for name, value in job.env.items()]
+        return [*command, self._image, "env", "-i", *variables, *job.argv], None
+
+    def stop(self, job: Job) -> None:
+        with contextlib.suppress(Unavailable):
+            probe([self.name, "kill", _container_name(job)])
+        with contextlib.suppress(Unavailable):
+            probe([self.name, "rm", "--force", _container_name(job)])
+
+
+def _container_name(job: Job) -> str:
+    return f"archbuild-{digest(str(job.mounts[WORK]))}"

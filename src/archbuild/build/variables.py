@@ -1,0 +1,59 @@
+"""The whole environment of a build. Nothing of the user's own gets in."""
+
+from archbuild.build.toolchain import CUDA_TARGET
+from archbuild.plan.model import BuildPlan
+from archbuild.plan.paths import ENVIRONMENT, TOOLCHAIN, WORK
+
+_IMAGE_CUDA = "/usr/local/cuda"
+
+BASE_VARIABLES = {
+    "HOME": f"{WORK}/home",
+    "TMPDIR": f"{WORK}/tmp",
+    "USER": "archbuild",
+    "LANG": "C.UTF-8",
+    "PYTHONUTF8": "1",
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONNOUSERSITE": "1",
+    # Environments are shared and read-only, so bytecode goes here.
+    "PYTHONPYCACHEPREFIX": f"{WORK}/bytecode",
+    # Flags that a script takes from a set must keep their order, or ninja compiles all again.
+    "PYTHONHASHSEED": "0",
+}
+
+
+def cuda_root(plan: BuildPlan) -> str:
+    """The folder with CUDA's include/ and lib/."""
+    home = _IMAGE_CUDA if plan.cuda_image else TOOLCHAIN
+    return f"{home}/{CUDA_TARGET[plan.machine]}"
+
+
+def compile_variables(plan: BuildPlan, jobs: int) -> dict[str, str]:
+    home, root = _IMAGE_CUDA if plan.cuda_image else TOOLCHAIN, cuda_root(plan)
+    folders = dict.fromkeys([f"{ENVIRONMENT}/bin", f"{TOOLCHAIN}/bin", f"{home}/bin"])
+    variables = {
+        **BASE_VARIABLES,
+        "PATH": ":".join(folders),
+        "VIRTUAL_ENV": ENVIRONMENT,
+        "CC": f"{TOOLCHAIN}/bin/gcc",
+        "CXX": f"{TOOLCHAIN}/bin/g++",
+        "CUDAHOSTCXX": f"{TOOLCHAIN}/bin/g++",
+        "CUDACXX": f"{home}/bin/nvcc",
+        "CUDA_HOME": home,
+        "CUDA_PATH": home,
+        # conda keeps CUDA's headers and libraries apart from where CUDA_HOME suggests.
+        "CPATH": f"{root}/include:{root}/include/cccl",
+        "LIBRARY_PATH": f"{root}/lib:{root}/lib/stubs",
+        "CMAKE_PREFIX_PATH": TOOLCHAIN,
+        "CMAKE_GENERATOR": "Ninja",
+        "NINJA_STATUS": "[%f/%t] ",
+        "MAX_JOBS": str(jobs),
+        "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs),
+        "MAKEFLAGS": f"-j{jobs}",
+        # The host runner can't cut the network; these keep the usual tools off it.
+        "PIP_NO_INDEX": "1",
+        "UV_OFFLINE": "1",
+        "GIT_ALLOW_PROTOCOL": "file",
+        **plan.env,
+    }
+    variables["CMAKE_ARGS"] = f"-DCUDA_TOOLKIT_ROOT_DIR={root} {plan.env['CMAKE_ARGS']}"
+    return variables

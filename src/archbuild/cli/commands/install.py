@@ -1,0 +1,53 @@
+import os
+import re
+import sys
+from typing import Any
+
+import click
+
+from archbuild.build.install import INSTALLERS, check_installable, install
+from archbuild.cli.options import build_options, json_option, request_options
+from archbuild.cli.output import print_json
+from archbuild.cli.request import build_plan, plan_request
+from archbuild.cli.wheels import built_json, print_built
+from archbuild.cuda.detect import detect
+from archbuild.cuda.interpreter import probe_interpreter
+from archbuild.wheelhouse.command import install_command
+
+
+@click.command("install")
+@request_options
+@build_options
+@click.option(
+    "--installer",
+    type=click.Choice(INSTALLERS),
+    default="auto",
+    help="Default: the environment's pip, or uv if it has none.",
+)
+@json_option
+def command(as_json: bool, installer: str, **options: Any) -> None:
+    """Build if needed, and install into an environment.
+
+    That is --python, else the active one, else the one that runs archbuild.
+
+    \b
+      archbuild install vllm --python .venv/bin/python
+    """
+    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or sys.executable
+    named = re.sub(r"^(3\.\d+)$", r"python\1", options["python"] or active)
+    interpreter = probe_interpreter(named)
+    plan, _ = plan_request(options | {"python": str(interpreter.executable)})
+    hardware = detect()
+    for build in plan.builds:
+        check_installable(build, hardware)
+    results = build_plan(plan, options)
+    wheels, torch_index = [result.wheel for result in results], options["torch_index"]
+    used = install(plan.builds, wheels, interpreter, installer, torch_index, options["offline"])
+    if as_json:
+        pip = install_command(plan.builds, wheels, torch_index)
+        print_json(
+            built_json(results, pip) | {"python": str(interpreter.executable), "installer": used}
+        )
+    else:
+        print_built(results)
+        click.echo(f"installed with {used} for {interpreter.executable}")

@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import click
+
+from archbuild.cli.options import json_option, wheelhouse_option
+from archbuild.cli.output import print_json, print_table
+from archbuild.cli.wheels import wheel_json
+from archbuild.wheelhouse.store import Wheelhouse
+
+
+@click.command("list")
+@wheelhouse_option
+@json_option
+def command(wheelhouse: Path, as_json: bool) -> None:
+    """Show the wheels in the wheelhouse."""
+    wheels = Wheelhouse(wheelhouse).wheels()
+    if as_json:
+        print_json({"wheels": [wheel_json(wheel) for wheel in wheels]})
+    elif wheels:
+        records = [wheel.record for wheel in wheels]
+        rows = [
+            (
+                r.package,
+                r.version,
+                " ".join(r.archs),
+                r.python,
+                f"{r.size / 1e6:.1f}",
+                r.created[:10],
+            )
+            for r in records
+        ]
+        print_table([("package", "version", "archs", "python", "MB", "built"), *rows])
+    else:
+        click.echo(f"No wheels in {wheelhouse}.")

@@ -1,0 +1,86 @@
+from typing import Any
+
+import click
+
+from archbuild.cli.options import build_options, json_option, request_options
+from archbuild.cli.output import print_json, print_table
+from archbuild.cli.request import plan_request, warnings_of
+from archbuild.cuda.arch import listed
+from archbuild.cuda.target import Target
+from archbuild.plan.model import BuildPlan
+
+
+@click.command("plan")
+@request_options
+@build_options
+@json_option
+def command(as_json: bool, **options: Any) -> None:
+    """Show what would be built, and why.
+
+    It takes all of build's options, so that one can stand in for the other.
+
+    \b
+      archbuild plan vllm --arch T4 --driver 535
+    """
+    plan, target = plan_request(options)
+    if as_json:
+        builds = list(map(_as_json, plan.builds))
+        print_json({"archs": list(map(str, plan.archs)), "driver": target.driver, "builds": builds})
+    else:
+        for build in plan.builds:
+            _print(build, target)
+
+
+def _as_json(build: BuildPlan) -> dict[str, Any]:
+    reasons = build.advice.reasons
+    return {
+        "package": build.package,
+        "version": build.version,
+        "key": build.key,
+        "archs": list(map(str, build.archs)),
+        "cuda": build.cuda,
+        "torch": build.torch and build.torch.version,
+        "torch_flavour": build.torch and build.torch.flavour,
+        "python": build.python,
+        "gcc": str(build.gcc),
+        "least_driver": build.advice.least_driver,
+        "least_glibc": build.glibc,
+        "toggles": {
+            name: {"value": value, "reason": reasons[f"toggle {name}"]}
+            for name, value in build.toggles.items()
+        },
+        "env": build.env,
+        "patches": [patch.name for patch in build.patches],
+        "sources": {name: str(source) for name, source in build.extra_sources.items()},
+        "reasons": reasons,
+        "warnings": warnings_of(build),
+        "built_before": build.advice.built_before,
+    }
+
+
+def _print(build: BuildPlan, target: Target) -> None:
+    gpus = f" ({', '.join(target.gpu_names)})" if target.gpu_names else ""
+    click.echo(f"{build} for {listed(build.archs)}{gpus}")
+    values = {
+        "version": build.version or "dynamic",
+        "cuda": build.cuda,
+        "torch": str(build.torch),
+        "gcc": str(build.gcc),
+        "python": build.python,
+        "glibc": build.glibc,
+        **{f"toggle {name}": f"{name}={value}" for name, value in build.toggles.items()},
+    }
+    rows = []
+    for choice, reason in build.advice.reasons.items():
+        kind, _, name = choice.partition(" ")
+        rows.append(
+            (kind, values.get(choice) or name.rpartition("/")[2].removesuffix(".patch"), reason)
+        )
+    print_table(rows, indent="  ")
+    archs = build.env["TORCH_CUDA_ARCH_LIST"], build.env["CMAKE_CUDA_ARCHITECTURES"]
+    click.echo("  sets TORCH_CUDA_ARCH_LIST={} CMAKE_CUDA_ARCHITECTURES={}".format(*archs))
+    click.echo(f"  needs driver {build.advice.least_driver} and glibc {build.glibc}, or newer")
+    if build.advice.built_before:
+        click.echo("  this combination has been built and arch-verified before")
+    for warning in warnings_of(build):
+        click.echo(f"  warning: {warning}")

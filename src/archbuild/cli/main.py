@@ -1,0 +1,63 @@
+"""The entry point: finds the command, and turns every failure into a message and an exit code."""
+
+import importlib
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from archbuild import __version__
+from archbuild.cli.output import print_error
+from archbuild.errors import ArchbuildError, BadInput, Interrupted, suggest
+
+_COMMANDS = ("detect", "plan", "build", "install", "list")
+
+
+class _LazyGroup(click.Group):
+    """Imports only the command that runs."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in _COMMANDS:
+            raise BadInput(f"no command named {cmd_name!r}", suggest(cmd_name, _COMMANDS))
+        command: click.Command = importlib.import_module(
+            f"{__package__}.commands.{cmd_name}"
+        ).command
+        return command
+
+
+@click.group(
+    cls=_LazyGroup,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="archbuild")
+@click.pass_context
+def cli(context: click.Context) -> None:
+    """Build CUDA Python packages for your GPU, and prove that the wheel holds code for it."""
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+def run(arguments: Sequence[str]) -> int:
+    failure: ArchbuildError
+    try:
+        return cli.main(list(arguments), prog_name="archbuild", standalone_mode=False) or 0
+    except ArchbuildError as error:
+        failure = error
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "archbuild"
+        failure = BadInput(error.format_message(), f"See `{command} --help`.")
+    except (click.Abort, KeyboardInterrupt):
+        failure = Interrupted("interrupted", "The same command goes on from the finished files.")
+    print_error(failure, as_json="--json" in arguments)
+    return failure.exit_code
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,77 @@
+"""The options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from archbuild.build.options import RUNNERS
+from archbuild.locations import default_cache, default_wheelhouse
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class _Folder(click.Path):
+    def __init__(self, exists: bool = False) -> None:
+        super().__init__(exists=exists, file_okay=False, resolve_path=True, path_type=Path)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        # A shell leaves the ~ in --option=~/folder as it is.
+        return super().convert(Path(value).expanduser(), param, ctx)
+
+
+def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+wheelhouse_option = click.option(
+    "--wheelhouse",
+    type=_Folder(),
+    envvar="ARCHBUILD_WHEELHOUSE",
+    show_envvar=True,
+    default=default_wheelhouse,
+    help="The local index.",
+)
+
+request_options = _together(
+    click.argument("words", nargs=-1, required=True, metavar="SPEC... [TOGGLE=VALUE]..."),
+    click.option("--arch", multiple=True, help="7.5, '7.5;8.6', T4, turing. Default: this GPU."),
+    click.option("--driver", help="The NVIDIA driver where the wheel will run."),
+    click.option("--cuda", help="The CUDA toolkit to build with."),
+    click.option("--torch", help="The torch to build for: 2.4.0 or 2.4.0+cu121."),
+    click.option("--python", help="A version, or an interpreter whose Python and torch to match."),
+    click.option("--glibc", help="The glibc where the wheel will run."),
+    click.option("--torch-index", metavar="URL", help="An index that has the plan's torch."),
+    click.option("--recipes", type=_Folder(exists=True), help="A folder with your own recipes."),
+    click.option(
+        "--source",
+        type=click.Path(exists=True, path_type=Path),
+        help="Your own checkout, in place of the recipe's source.",
+    ),
+    click.option("--image", help="The base image, for podman and docker."),
+)
+
+build_options = _together(
+    wheelhouse_option,
+    click.option(
+        "--cache-dir",
+        type=_Folder(),
+        envvar="ARCHBUILD_CACHE_DIR",
+        show_envvar=True,
+        default=default_cache,
+        help="Toolchains, downloads and unfinished builds.",
+    ),
+    click.option("--runner", type=click.Choice(RUNNERS), default="auto", help="Where to compile."),
+    click.option("--jobs", type=click.IntRange(1), help="Default: by cores and free memory."),
+    click.option("--offline", is_flag=True, help="Use only what the cache has."),
+    click.option("--force", is_flag=True, help="Build even if the wheelhouse has the wheel."),
+    click.option("--refresh", is_flag=True, help="Resolve the locked versions again."),
+)

@@ -1,0 +1,53 @@
+"""Shows a build's steps and progress: updated in place in a terminal, plain lines elsewhere."""
+
+import sys
+from collections.abc import Sequence
+
+import click
+
+from archbuild.build.journal import Watcher
+from archbuild.cli.output import print_notes
+from archbuild.cuda.arch import listed
+from archbuild.plan.model import BuildPlan
+
+
+class TerminalWatcher(Watcher):
+    def __init__(self, plan: BuildPlan, warnings: Sequence[str]) -> None:
+        self._unannounced: BuildPlan | None = plan
+        self._warnings = warnings
+        self._in_terminal = sys.stderr.isatty()
+        self._line_is_open = False
+
+    def step(self, name: str, detail: str) -> None:
+        if plan := self._unannounced:
+            self._unannounced = None
+            self._say(f"building {plan} for {listed(plan.archs)}")
+            print_notes(self._warnings, "warning")
+        self._say(f"==> {name}{': ' if detail else ''}{detail}")
+
+    def note(self, text: str) -> None:
+        self._say(f"    {text}")
+
+    def progress(self, done: int, total: int, seconds_left: float | None) -> None:
+        left = f", about {_duration(seconds_left)} left" if seconds_left else ""
+        text = f"    {done}/{total} files{left}"
+        if self._in_terminal:
+            click.echo(f"\r{text}\x1b[K", err=True, nl=False)
+            self._line_is_open = True
+        else:
+            self._say(text)
+
+    def close_line(self) -> None:
+        if self._line_is_open:
+            click.echo(err=True)
+            self._line_is_open = False
+
+    def _say(self, text: str) -> None:
+        self.close_line()
+        click.echo(text, err=True)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

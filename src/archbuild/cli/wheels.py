@@ -1,0 +1,46 @@
+"""Describes stored wheels, for build, install and list."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from archbuild.build.pipeline import Built
+from archbuild.cli.output import print_notes
+from archbuild.wheelhouse.store import StoredWheel
+
+
+def wheel_json(wheel: StoredWheel) -> dict[str, Any]:
+    record = wheel.record
+    return {
+        "package": record.package,
+        "version": record.version,
+        "path": str(wheel.path),
+        "key": record.key,
+        "archs": record.archs,
+        "python": record.python,
+        "least_driver": record.least_driver,
+        "least_glibc": record.least_glibc,
+        "claim": record.verification.claim,
+        "notes": record.verification.notes,
+        "index": (wheel.path.parent / "simple").as_uri(),
+    }
+
+
+def built_json(results: Sequence[Built], command: str) -> dict[str, Any]:
+    wheels = [wheel_json(result.wheel) | {"cached": result.cached} for result in results]
+    return {"wheels": wheels, "install": command}
+
+
+def print_built(results: Sequence[Built]) -> None:
+    for result in results:
+        record = result.wheel.record
+        print_notes(record.verification.notes)
+        state = "from the wheelhouse" if result.cached else "built"
+        archs = ", ".join(record.archs)
+        click.echo(f"{record.package} {record.version}: {state}, arch-verified for {archs}")
+        click.echo(f"  {result.wheel.path}")
+        click.echo(
+            f"  needs Python {record.python}, driver {record.least_driver} or newer, "
+            f"glibc {record.least_glibc} or newer"
+        )

@@ -1,0 +1,60 @@
+"""From a GPU's or a cloud instance's name to its architecture."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from archbuild.cuda.arch import Arch
+from archbuild.cuda.facts import table
+
+_LONGEST_NAME = 4
+_GLUED_PREFIX = re.compile(r"\b(rtxpro|rtx|gtx|gt|tesla)(?=[a-z]?\d|pro)")
+_GLUED_SUFFIX = re.compile(r"(?<=\d{3})(ti|super|ada|d)\b")
+
+
+@dataclass(frozen=True)
+class GpuName:
+    """`arch` is None where generations share the name; `meanings` then has the full names."""
+
+    name: str
+    arch: Arch | None
+    meanings: tuple[str, ...] = ()
+
+
+def words_of(text: str) -> list[str]:
+    spaced = _GLUED_PREFIX.sub(r"\1 ", re.sub(r"[\W_]+", " ", text.lower()))
+    return _GLUED_SUFFIX.sub(r" \1", spaced.replace("rtxpro", "rtx pro")).split()
+
+
+@cache
+def known_names() -> dict[tuple[str, ...], GpuName]:
+    data = table("gpus")
+    names = [
+        GpuName(name, Arch.parse(arch))
+        for group in ("gpus", "instances")
+        for arch, group_names in data[group].items()
+        for name in group_names
+    ]
+    names += [GpuName(name, None, tuple(full)) for name, full in data["ambiguous"].items()]
+    return {tuple(words_of(entry.name)): entry for entry in names}
+
+
+@cache
+def generations() -> dict[str, tuple[Arch, ...]]:
+    rows = table("gpus")["generations"]
+    return {name: tuple(map(Arch.parse, archs)) for name, archs in rows.items()}
+
+
+def name_at(words: Sequence[str], start: int) -> tuple[GpuName, int] | None:
+    """The longest known name that begins at `start`, and the index after it."""
+    for end in range(min(len(words), start + _LONGEST_NAME), start, -1):
+        if entry := known_names().get(tuple(words[start:end])):
+            return entry, end
+    return None
+
+
+def arch_of(gpu_name: str) -> Arch | None:
+    words = words_of(gpu_name)
+    found = (name_at(words, start) for start in range(len(words)))
+    return next((match[0].arch for match in found if match), None)

@@ -1,0 +1,62 @@
+"""Asks a Python interpreter what it is and which torch it has, without importing torch."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from archbuild.errors import BadInput
+
+_PROBE = (
+    "import json, sys; "
+    "print(json.dumps(['%d.%d' % sys.version_info[:2], [p for p in sys.path[1:] if p]]))"
+)
+
+
+@dataclass(frozen=True)
+class InstalledTorch:
+    version: str
+    cuda: str | None
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    executable: Path
+    python: str
+    search_path: tuple[Path, ...]
+
+    @property
+    def torch(self) -> InstalledTorch | None:
+        return next(filter(None, map(torch_in, self.search_path)), None)
+
+
+def torch_in(site_packages: Path) -> InstalledTorch | None:
+    try:
+        text = (site_packages / "torch" / "version.py").read_text(errors="replace")
+    except OSError:
+        return None
+    version = re.search(r"^__version__\b[^=\n]*= *['\"]([^'\"]+)", text, re.MULTILINE)
+    cuda = re.search(r"^cuda\b[^=\n]*= *['\"](\d+\.\d+)", text, re.MULTILINE)
+    return InstalledTorch(version[1], cuda[1] if cuda else None) if version else None
+
+
+def probe_interpreter(name: str) -> Interpreter:
+    """`name` is a command, an interpreter's path or an environment's folder."""
+    path = Path(name).expanduser()
+    found = shutil.which(path / "bin" / "python" if path.is_dir() else path)
+    remedy = "Give --python a version such as 3.11, or the path of an interpreter."
+    if not found:
+        raise BadInput(f"no Python interpreter at {name!r}", remedy)
+    # Not resolved: a venv's python is a link to an interpreter outside the venv.
+    executable = Path(os.path.normpath(Path(found).absolute()))
+    try:
+        answer = subprocess.run(
+            [executable, "-c", _PROBE], capture_output=True, text=True, timeout=60, check=True
+        )
+        python, search_path = json.loads(answer.stdout.splitlines()[-1])
+    except (OSError, subprocess.SubprocessError, ValueError, IndexError, TypeError) as error:
+        raise BadInput(f"{name} doesn't answer like a Python interpreter", remedy) from error
+    return Interpreter(executable, python, tuple(map(Path, search_path)))

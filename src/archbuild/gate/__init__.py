@@ -1,0 +1,1 @@
+"""The checks that a wheel must pass before it is published."""

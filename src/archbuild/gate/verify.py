@@ -1,0 +1,78 @@
+"""The gate: every check, on the very file that would be published."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from archbuild.build.journal import Journal
+from archbuild.build.requirements import site_packages
+from archbuild.build.unpack import unzip
+from archbuild.errors import VerificationFailed
+from archbuild.gate.coverage import Findings, check_coverage
+from archbuild.gate.libraries import declared_dependencies, linkage_faults, providers
+from archbuild.gate.loading import SITE, LoadBench, load_all, loadable
+from archbuild.gate.platform_tag import platform_tag, tag_faults
+from archbuild.gate.wheel_tree import WheelTree
+from archbuild.inspect.elf import Corrupt
+from archbuild.plan.model import BuildPlan
+from archbuild.wheelhouse.record import Verification, VerifiedBinary
+
+_FAULTS_SHOWN = 5
+_LOADS = ("loaded", "linked")
+
+
+def verify(wheel: Path, plan: BuildPlan, bench: LoadBench, journal: Journal) -> Verification:
+    unzip(wheel, bench.folder / SITE)
+    tree = WheelTree(bench.folder / SITE)
+
+    def stop_at(faults: Sequence[str], remedy: str) -> None:
+        if faults:
+            journal.write("\n".join(faults))
+            more = [f"... and {len(faults) - _FAULTS_SHOWN} more"] * (len(faults) > _FAULTS_SHOWN)
+            raise VerificationFailed("\n".join([*faults[:_FAULTS_SHOWN], *more]), remedy)
+
+    coverage = _coverage(tree, plan)
+    stop_at(
+        coverage.faults,
+        "Make the project compile its kernels for TORCH_CUDA_ARCH_LIST or "
+        "CMAKE_CUDA_ARCHITECTURES, or give it a recipe with a patch or its own variable.",
+    )
+
+    dependencies = declared_dependencies(tree, site_packages(bench.environment), plan.python)
+    libraries = providers(tree, dependencies, plan.glibc)
+    stop_at(
+        list(linkage_faults(tree, libraries)),
+        "Install that library into the wheel, or declare the package that has it as a dependency.",
+    )
+    if tree.host_binaries:
+        stop_at(list(tag_faults(wheel, plan.glibc, journal)), "Name a newer system with --glibc.")
+
+    absent = sorted(set(plan.advice.expectations.modules) - set(loadable(tree).values()))
+    stop_at([f"The wheel lacks the module {name}." for name in absent], "See the log for why.")
+    loads = load_all(tree, dependencies, plan, bench, journal)
+    stop_at(
+        [f"{path} doesn't load: {how}" for path, how in loads.items() if how not in _LOADS],
+        "Link the library that has what it misses, or declare the dependency that does.",
+    )
+    return Verification(
+        binaries=tuple(
+            VerifiedBinary(
+                path=binary.path,
+                fatbins=len(binary.fatbins),
+                sass=tuple(map(str, binary.archs("sass"))),
+                ptx=tuple(map(str, binary.archs("ptx"))),
+            )
+            for binary in tree.binaries
+            if binary.fatbins
+        ),
+        platform_tag=platform_tag(plan.glibc, plan.machine),
+        libraries={name: provider.name for name, provider in libraries.items() if provider},
+        loads=loads,
+        notes=tuple(coverage.notes),
+    )
+
+
+def _coverage(tree: WheelTree, plan: BuildPlan) -> Findings:
+    try:
+        return check_coverage(tree.binaries, plan.archs, plan.cuda, plan.advice.expectations)
+    except Corrupt as error:
+        return Findings(faults=[f"The wheel's GPU code can't be read: {error}."])

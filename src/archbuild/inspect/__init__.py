@@ -1,0 +1,1 @@
+"""Reads GPU code out of files, without CUDA and without running them."""

@@ -1,0 +1,1 @@
+"""Pure planning: no network, no subprocess, no torch import."""

@@ -1,0 +1,142 @@
+"""Writes down one fitting choice as a build plan, with its reasons."""
+
+from collections.abc import Sequence
+
+from packaging.version import Version
+
+from archbuild.cuda.arch import Arch, listed
+from archbuild.cuda.target import Target
+from archbuild.cuda.toolkits import driver_branch, driver_for_sass, driver_reaches
+from archbuild.cuda.torch_builds import rival_flavours
+from archbuild.plan.model import Advice, BuildPlan, Expectations, TorchPin
+from archbuild.plan.stack import Stack, choose_gcc, choose_glibc, least_driver
+from archbuild.plan.variables import build_variables
+from archbuild.recipe.evaluate import Evaluated
+from archbuild.recipe.package import Candidate, Package
+
+_ASKED = "as asked"
+
+
+def assemble(
+    package: Package,
+    candidate: Candidate,
+    recipe: Evaluated,
+    stack: Stack,
+    archs: Sequence[Arch],
+    target: Target,
+    version_reason: str,
+) -> BuildPlan:
+    settings = recipe.settings
+    gcc_choice = choose_gcc(stack, settings.needs)
+    assert gcc_choice, "fitting_stacks keeps only stacks with a gcc"
+    gcc, gcc_reason = gcc_choice
+    glibc, glibc_reason = choose_glibc(stack, target)
+    reasons = {
+        "version": version_reason,
+        "cuda": _cuda_reason(stack, archs, target),
+        **({"torch": _torch_reason(stack, archs, target)} if stack.torch else {}),
+        "gcc": gcc_reason,
+        "python": _python_reason(stack, target),
+        "glibc": glibc_reason,
+        **{f"toggle {name}": choice.reason for name, choice in recipe.toggles.items()},
+        **{f"patch {n}": recipe.reasons.get(n, "for every GPU") for n in settings.patches},
+        **{f"source {n}": recipe.reasons.get(n, "for every GPU") for n in settings.sources},
+    }
+    advice = Advice(
+        least_driver=least_driver(stack, archs),
+        memory_per_job_gb=candidate.memory_per_job_gb,
+        reasons=reasons,
+        warnings=(*settings.warnings, *_warnings(stack, archs, target)),
+        expectations=Expectations(
+            covers=settings.covers, modules=settings.modules, exemptions=settings.exemptions
+        ),
+        local_path=candidate.local_path,
+    )
+    plan = BuildPlan(
+        package=package.name,
+        version=candidate.version,
+        source=candidate.source,
+        extra_sources={name: extra.source for name, extra in settings.sources.items()},
+        patches=tuple(package.patches[name] for name in settings.patches),
+        archs=tuple(archs),
+        machine=target.machine,
+        cuda=stack.toolkit.version,
+        cuda_image=target.image if stack.toolkit.in_image else None,
+        gcc=gcc,
+        glibc=glibc,
+        python=stack.python,
+        torch=_torch_pin(stack, settings.torch_companions, target),
+        toggles={name: choice.value for name, choice in recipe.toggles.items()},
+        env=build_variables(recipe, archs),
+        conda=settings.conda,
+        build_requires=settings.build_requires,
+        runtime_limits=settings.runtime_limits,
+        advice=advice,
+    )
+    if package.built is None:
+        return plan
+    advice = advice.model_copy(update={"built_before": plan.combination in package.built})
+    return plan.model_copy(update={"advice": advice})
+
+
+def _torch_pin(stack: Stack, companions: dict[str, str], target: Target) -> TorchPin | None:
+    if not stack.torch:
+        return None
+    return TorchPin(
+        version=stack.torch.version,
+        cuda=stack.torch.cuda,
+        default=stack.torch.default,
+        companions=companions,
+        rivals=rival_flavours(stack.torch, target.machine),
+    )
+
+
+def _cuda_reason(stack: Stack, archs: Sequence[Arch], target: Target) -> str:
+    if target.cuda:
+        reason = _ASKED
+    elif stack.torch:
+        fit = "matches" if stack.is_exact else "the nearest to"
+        reason = f"{fit} torch {stack.torch}"
+    else:
+        reason = f"emits {listed(archs)}, and of the toolkits that do it runs on the most drivers"
+    if stack.toolkit.in_image:
+        reason += f"; from /usr/local/cuda in {target.image}"
+    return f"{reason}; driver {target.driver} runs it" if target.driver else reason
+
+
+def _torch_reason(stack: Stack, archs: Sequence[Arch], target: Target) -> str:
+    assert stack.torch
+    fits = f"holds code for {listed(arch.gpu for arch in archs)}"
+    if target.torch:
+        return f"{_ASKED}; {fits}"
+    if stack.torch.default:
+        return f"the newest default wheel that the package accepts and that {fits}"
+    return f"no default wheel fits; this flavour, from PyTorch's own index, does and {fits}"
+
+
+def _python_reason(stack: Stack, target: Target) -> str:
+    if target.python:
+        return _ASKED
+    if stack.python == target.host_python:
+        return "the one that runs archbuild"
+    return f"the nearest to {target.host_python} that the package and its torch allow"
+
+
+def _warnings(stack: Stack, archs: Sequence[Arch], target: Target) -> list[str]:
+    warnings = []
+    cuda = stack.toolkit.version
+    if tuple(archs) != target.archs:
+        warnings.append(
+            f"This version's build takes no such arch suffix, so it is for {listed(archs)}."
+        )
+    if not target.python and stack.python != target.host_python:
+        warnings.append(f"The wheel needs Python {stack.python}, not {target.host_python}.")
+    if not target.driver and Version(cuda).major >= 13:
+        warnings.append(
+            f"CUDA {cuda} needs driver {driver_for_sass(cuda)} or newer. "
+            "If the GPU's machine has an older one, name it with --driver."
+        )
+    has_ptx = any(arch.ptx for arch in archs)
+    if has_ptx and target.driver and not driver_reaches(target.driver, driver_branch(cuda)):
+        warnings.append(f"The PTX needs driver {driver_branch(cuda)}; the SASS runs as it is.")
+    return warnings

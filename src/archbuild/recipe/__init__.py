@@ -1,0 +1,1 @@
+"""Recipes as written, and as they apply to one target."""

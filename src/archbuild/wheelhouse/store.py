@@ -1,0 +1,84 @@
+"""One folder per target, each with its wheels, their records and logs, and an index."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from archbuild.errors import BadInput
+from archbuild.files import replacing, sha256_of, write_atomically
+from archbuild.plan.model import BuildPlan
+from archbuild.wheelhouse.index import is_indexed, write_index
+from archbuild.wheelhouse.record import FORMAT, Record, read_record
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+
+@dataclass(frozen=True)
+class StoredWheel:
+    path: Path
+    record: Record
+
+    def is_intact(self) -> bool:
+        return self.path.is_file() and sha256_of(self.path) == self.record.sha256
+
+
+@dataclass(frozen=True)
+class Wheelhouse:
+    root: Path
+
+    def wheels(self) -> list[StoredWheel]:
+        found = self._read(self.root, "*/*.json")
+        return [wheel for wheel in found if wheel.path.is_file()]
+
+    def builds_of(self, plan: BuildPlan) -> list[StoredWheel]:
+        """Newest first, whether or not the wheel itself is still there."""
+        found = self._read(self.root / plan.target_name, f"*.{plan.key}.json")
+        return sorted(found, key=lambda wheel: wheel.record.created, reverse=True)
+
+    def find(self, plan: BuildPlan) -> StoredWheel | None:
+        stored = next(filter(StoredWheel.is_intact, self.builds_of(plan)), None)
+        if stored and not is_indexed(stored.path.parent, stored.record):
+            # A wheelhouse that others share read-only still serves its wheels.
+            with contextlib.suppress(OSError), _lock(stored.path.parent):
+                self._reindex(stored.path.parent)
+        return stored
+
+    def check_writable(self) -> None:
+        """Asked before a long build, not after it."""
+        existing = next(path for path in (self.root, *self.root.parents) if path.exists())
+        if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+            raise BadInput(f"can't write a wheelhouse at {self.root}", "Give another --wheelhouse.")
+
+    def add(self, plan: BuildPlan, wheel: Path, record: Record, log: str) -> StoredWheel:
+        target = self.root / plan.target_name
+        stem = f"{wheel.stem}.{record.key}"
+        write_atomically(self.root / ".archbuild", f"format = {FORMAT}\n")
+        # The wheel takes its name last: pip never sees one that has no record.
+        with replacing(target / wheel.name) as scratch:
+            shutil.copyfile(wheel, scratch)
+            write_atomically(target / f"{stem}.log", log)
+            write_atomically(target / f"{stem}.json", record.model_dump_json(indent=1) + "\n")
+        with _lock(target):
+            self._reindex(target)
+        return StoredWheel(target / wheel.name, record)
+
+    def _reindex(self, target: Path) -> None:
+        present = (wheel for wheel in self._read(target, "*.json") if wheel.path.is_file())
+        write_index(target, (wheel.record for wheel in present))
+
+    @staticmethod
+    def _read(folder: Path, pattern: str) -> Iterator[StoredWheel]:
+        for path in sorted(folder.glob(pattern)):
+            if record := read_record(path):
+                yield StoredWheel(path.with_name(Path(record.filename).name), record)
+
+
+def _lock(target: Path) -> "BaseFileLock":
+    from filelock import FileLock  # slow to import, and a cache hit doesn't need it
+
+    return FileLock(target / ".lock")
