@@ -54,9 +54,7 @@ def prepare(
         with journal.step("patches", ", ".join(patch.name for patch in plan.patches)):
             workspace.lay_out(plan, fetched, toolchain / "bin/patch", journal)
 
-    if resumable and lock:
-        journal.note("going on from the files that an earlier run finished")
-    else:
+    if not resumable:
         lay_out()
 
     with journal.step("requirements", f"torch {plan.torch}" if plan.torch else ""):
@@ -71,8 +69,13 @@ def prepare(
         if not lock and (further := unmet(backend.further_requirements(), pins, plan.python)):
             pins = requirements.resolve([*wanted, *further])
             backend = replace(backend, environment=requirements.install(pins))
-        lock = Lock(toolchain=packages, python=pins)
-        workspace.mark_prepared(lock, runner.isolated)
+
+    lock = Lock(toolchain=packages, python=pins)
+    if resumable == lock:
+        journal.note("going on from the files that an earlier run finished")
+    elif resumable:
+        lay_out()
+    workspace.mark_prepared(lock, runner.isolated)
     return Prepared(backend, requirements, bare_python, lock)
 
 

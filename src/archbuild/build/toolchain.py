@@ -11,7 +11,20 @@ from archbuild.plan.model import ENGINE_REVISION, BuildPlan
 from archbuild.wheelhouse.record import CondaPackage
 
 # What build scripts take for granted; the host's own are out of reach.
-_SHELL_TOOLS = ("bash", "coreutils", "findutils", "gawk", "grep", "make", "patch", "sed")
+_SHELL_TOOLS = (
+    "bash",
+    "coreutils",
+    "diffutils",
+    "findutils",
+    "gawk",
+    "grep",
+    "gzip",
+    "make",
+    "patch",
+    "sed",
+    "tar",
+    "which",
+)
 _CONDA_PLATFORM = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 CUDA_TARGET = {"x86_64": "targets/x86_64-linux", "aarch64": "targets/sbsa-linux"}
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from archbuild.cuda.arch import Arch, merged
 from archbuild.cuda.gpu_names import arch_of
 
+_NVML = "libnvidia-ml.so.1"
 _TIMEOUT_SECONDS = 30
 
 
@@ -72,7 +73,7 @@ def _arch(name: str, compute_cap: str = "") -> Arch | None:
 
 def _from_nvml() -> Hardware | None:
     try:
-        nvml = ctypes.CDLL("libnvidia-ml.so.1")
+        nvml = ctypes.CDLL(_NVML)
     except OSError:
         return None
     if nvml.nvmlInit_v2() != 0:

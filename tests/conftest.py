@@ -1,0 +1,13 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_target_from_the_environment():
+    for name in ("TORCH_CUDA_ARCH_LIST", "CUDA_VISIBLE_DEVICES", "ARCHBUILD_WHEELHOUSE"):
+        os.environ.pop(name, None)

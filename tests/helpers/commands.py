@@ -1,0 +1,77 @@
+"""Runs archbuild and the installers as a user does: as processes."""
+
+import json
+import shlex
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from archbuild.build.cache import Cache
+from archbuild.build.conda import Conda
+from archbuild.build.journal import Journal, Watcher
+
+WITHOUT_NETWORK = ("unshare", "--net", "--map-root-user")
+
+
+def run(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout.strip()
+
+
+@dataclass
+class Archbuild:
+    wheelhouse: Path
+    cache: Path
+
+    def command(self, name, *arguments):
+        folders = ["--wheelhouse", self.wheelhouse]
+        folders += [] if name == "list" else ["--cache-dir", self.cache]
+        return list(map(str, [sys.executable, "-m", "archbuild", name, *arguments, *folders]))
+
+    def __call__(self, *arguments, status=0, prefix=(), **options):
+        command = [*prefix, *self.command(*arguments), "--json"]
+        result = subprocess.run(command, capture_output=True, text=True, **options)
+        assert result.returncode == status, result.stderr
+        assert "Traceback" not in result.stderr
+        self.stderr = result.stderr
+        return json.loads(result.stdout)
+
+    def fails(self, *arguments, **options):
+        """The error of a build that must leave the wheelhouse as it was."""
+        before = self.contents()
+        error = self("build", *arguments, status=1, **options)["error"]
+        assert self.contents() == before
+        assert Path(error["message"].rpartition("Log: ")[2]).is_file()
+        assert error["remedy"]
+        return error
+
+    def contents(self):
+        return {p: p.is_file() and p.read_bytes() for p in self.wheelhouse.rglob("*")}
+
+
+def record_of(wheel):
+    path = Path(wheel["path"])
+    return json.loads(path.with_name(f"{path.stem}.{wheel['key']}.json").read_text())
+
+
+def new_venv(folder, with_pip=True):
+    run(sys.executable, "-m", "venv", folder, *([] if with_pip else ["--without-pip"]))
+    return folder / "bin" / "python"
+
+
+def run_printed(command, python, installer="pip", **options):
+    pip, install, *arguments = shlex.split(command)
+    if installer == "uv":
+        return run(find_uv_bin(), pip, install, "--python", python, *arguments, **options)
+    return run(python, "-m", pip, install, *arguments, **options)
+
+
+def cuobjdump(cache):
+    conda = Conda(Cache(cache), Journal("cuobjdump", cache / "tests.log", Watcher()))
+    packages = conda.solve(["cuda-cuobjdump=12.9"], "x86_64")
+    prefix = conda.cache.folder("tools", "cuobjdump", lambda path: conda.install(packages, path))
+    return prefix / "bin" / "cuobjdump"

@@ -1,0 +1,37 @@
+"""A project whose whole build is a shell script, so that a test can make any wheel it likes."""
+
+from helpers.planning import write_files
+
+_BACKEND = """
+import pathlib, subprocess, zipfile
+
+def build_wheel(folder, config_settings=None):
+    pathlib.Path("tiny").mkdir(exist_ok=True)
+    subprocess.run(["bash", "-e", "build.sh"], check=True)
+    name = "tiny-1.0-py3-none-linux_x86_64.whl"
+    with zipfile.ZipFile(f"{folder}/{name}", "w") as wheel:
+        for file in pathlib.Path("tiny").rglob("*"):
+            wheel.write(file)
+        wheel.writestr("tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\\nName: tiny\\nVersion: 1.0\\n")
+        wheel.writestr("tiny-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\\nTag: py3-none-linux_x86_64\\n")
+    return name
+"""
+_PYPROJECT = """
+[build-system]
+requires = []
+build-backend = "backend"
+backend-path = ["."]
+
+[project]
+name = "tiny"
+version = "1.0"
+"""
+KERNEL = 'extern "C" __global__ void %s(float* x) { *x += 1; }\n'
+NVCC = "nvcc -Xcompiler -fPIC"
+ASKED_ARCH = "-gencode arch=compute_${CUDAARCHS%-real},code=sm_${CUDAARCHS%-real}"
+GOOD_BUILD = f"{NVCC} {ASKED_ARCH} -shared kernel.cu -o tiny/libkernel.so"
+
+
+def tiny_project(folder, script=GOOD_BUILD, files=None):
+    base = {"pyproject.toml": _PYPROJECT, "backend.py": _BACKEND, "kernel.cu": KERNEL % "first"}
+    return write_files(folder, {**base, "build.sh": script, **(files or {})})

@@ -1,0 +1,106 @@
+"""Recipes against real archives, indexes and git repositories, and how each step fails."""
+
+import os
+import shutil
+import tarfile
+
+import pytest
+
+from archbuild.files import sha256_of
+from helpers.commands import record_of, run
+from helpers.planning import write_files
+from helpers.projects import GOOD_BUILD, KERNEL, NVCC, tiny_project
+
+HARD_CODED = f"{NVCC} -arch=sm_80 -shared kernel.cu -o tiny/libkernel.so\n"
+PATCH = f"--- a/build.sh\n+++ b/build.sh\n@@ -1 +1 @@\n-{HARD_CODED}+{GOOD_BUILD}\n"
+
+
+@pytest.fixture
+def recipe(tmp_path):
+    def write(source, more="", patch=PATCH):
+        text = f'format = 1\nname = "tiny"\n[[release]]\nversion = "1.0"\nsource = {source}\n{more}'
+        write_files(tmp_path / "recipes", {"tiny.toml": text, "patches/arch.patch": patch})
+        return "tiny", "--recipes", tmp_path / "recipes", "--arch", "7.5"
+
+    return write
+
+
+@pytest.fixture
+def sdist(tmp_path):
+    tiny_project(tmp_path / "tiny-1.0", HARD_CODED, {"unique": str(tmp_path)})
+    return tmp_path / shutil.make_archive(
+        tmp_path / "links/tiny-1.0", "gztar", tmp_path, "tiny-1.0"
+    )
+
+
+def by_url(archive, sha256=None):
+    return f'{{ url = "{archive.as_uri()}", sha256 = "{sha256 or sha256_of(archive)}" }}'
+
+
+def test_an_sdist_comes_from_the_users_index_and_is_patched(archbuild, recipe, sdist):
+    source = f'{{ sdist = "tiny", version = "1.0", sha256 = "{sha256_of(sdist)}" }}'
+    arguments = recipe(source, 'patches = ["arch.patch"]', PATCH.replace("\n", "\r\n"))
+    env = os.environ | {"PIP_FIND_LINKS": str(sdist.parent), "PIP_NO_INDEX": "1"}
+    archbuild("build", tiny_project(sdist.parent / "warm-up"), "--arch", "7.5")
+    (wheel,) = archbuild("build", *arguments, env=env)["wheels"]
+    assert record_of(wheel)["plan"]["patches"] == [{"name": "arch.patch", "text": PATCH}]
+
+
+def test_a_git_source_brings_its_submodules_and_source_can_be_replaced(
+    archbuild, recipe, sdist, tmp_path
+):
+    config = {
+        "protocol.file.allow": "always",
+        "user.name": "test",
+        "user.email": "test@example.org",
+    }
+    env = os.environ | {"GIT_CONFIG_COUNT": str(len(config))}
+    for n, (key, value) in enumerate(config.items()):
+        env |= {f"GIT_CONFIG_KEY_{n}": key, f"GIT_CONFIG_VALUE_{n}": value}
+    inner = write_files(tmp_path / "inner", {"kernel.cu": KERNEL % "from_submodule"})
+    outer = write_files(tmp_path / "outer", {"README": ""})
+    commit_all = "git add -A && git commit -qm files && git rev-parse HEAD"
+    run("sh", "-c", f"git init -q && {commit_all}", cwd=inner, env=env)
+    add = f"git init -q && git submodule -q add {inner.as_uri()} inner"
+    commit = run("sh", "-c", f"{add} && {commit_all}", cwd=outer, env=env)
+
+    more = f"""
+        sources.kernels.source = {{ git = "{outer.as_uri()}", commit = "{commit}" }}
+        sources.kernels.env = {{ KERNELS = "inner" }}
+    """
+    own = tiny_project(tmp_path / "own", GOOD_BUILD.replace("kernel.cu", "$KERNELS/kernel.cu"))
+    built = archbuild("build", *recipe(by_url(sdist), more), "--source", own, env=env)
+    assert record_of(built["wheels"][0])["plan"]["extra_sources"]["kernels"]["commit"] == commit
+
+
+def test_a_wrong_hash_stops_the_build(archbuild, recipe, sdist):
+    message = archbuild.fails(*recipe(by_url(sdist, "1" * 64)))["message"]
+    assert "'sources'" in message and f"has sha256 {sha256_of(sdist)}" in message
+
+
+def test_a_patch_that_does_not_apply_is_named(archbuild, recipe, sdist):
+    error = archbuild.fails(
+        *recipe(by_url(sdist), 'patches = ["arch.patch"]', PATCH.replace("80", "86"))
+    )
+    assert "'patches'" in error["message"] and "Hunk #1 FAILED" in error["message"]
+    assert "arch.patch" in error["remedy"]
+
+
+def test_an_archive_can_not_unpack_outside_its_folder(archbuild, recipe, tmp_path):
+    with tarfile.open(tmp_path / "bad.tar", "w") as archive:
+        archive.addfile(tarfile.TarInfo("../escaped"))
+    assert "can't unpack" in archbuild.fails(*recipe(by_url(tmp_path / "bad.tar")))["message"]
+
+
+def test_a_compiler_error_shows_its_first_line(archbuild, tmp_path):
+    project = tiny_project(tmp_path / "p", files={"kernel.cu": "int a = first;\nint b = second;"})
+    message = archbuild.fails(project, "--arch", "7.5")["message"]
+    assert "'compile'" in message and 'kernel.cu(1): error: identifier "first"' in message
+    assert "second" not in message
+
+
+def test_a_missing_engine_names_the_embedded_runner(archbuild, tmp_path):
+    options = ("--arch", "7.5", "--runner", "podman")
+    error = archbuild.fails(tiny_project(tmp_path / "p"), *options, env=os.environ | {"PATH": ""})
+    assert "podman doesn't work here: it is not installed" in error["message"]
+    assert "bwrap" in error["remedy"]

@@ -1,0 +1,98 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from archbuild.cuda.typed_archs import parse_archs
+from archbuild.gate.coverage import check_coverage
+from archbuild.inspect.binary import read_binary
+from archbuild.inspect.elf import Corrupt
+from archbuild.plan.model import Expectations
+from helpers.binaries import fatbin, library
+
+
+def check(archs, *files, **expected):
+    binaries = [read_binary(memoryview(data), f"p/{n}.so") for n, data in enumerate(files)]
+    return check_coverage(binaries, parse_archs(archs), "12.9", Expectations(**expected))
+
+
+@pytest.mark.parametrize(
+    ("archs", "files"),
+    [
+        ("7.5", [library(fatbin("sm_75"), fatbin("sm_75", "sm_103a"))]),
+        ("7.5", [library(fatbin("sm_52", kernels=False), fatbin(), fatbin("sm_75"))]),
+        ("8.6", [library(fatbin("sm_80"))]),
+        ("7.5+PTX", [library(fatbin("sm_75", "compute_75"))]),
+        ("7.5;8.0", [fatbin("sm_75"), fatbin("sm_80")]),
+    ],
+)
+def test_code_for_the_target_passes(archs, files):
+    assert check(archs, *files).faults == []
+
+
+@pytest.mark.parametrize(
+    ("archs", "files", "fault"),
+    [
+        ("7.5", [library(fatbin("sm_80"))], "holds SASS 8.0 and no machine code for 7.5"),
+        ("7.5", [library(fatbin("sm_52", "compute_52"))], "ignored the arch"),
+        ("7.5", [library(fatbin("sm_75", kernels=False), fatbin("sm_80"))], "ignored the arch"),
+        ("7.5", [library(fatbin("sm_75"), fatbin("sm_80"))], "1 of the 2 fatbins"),
+        ("7.5", [library(fatbin("sm_75")), library(fatbin("sm_80"))], "p/1.so"),
+        ("7.5;8.0", [library(fatbin("sm_75", "sm_80"), fatbin("sm_80"))], "ignored 7.5"),
+        ("7.5;8.0", [fatbin("sm_75")], "no machine code for 8.0"),
+        ("10.3", [library(fatbin("sm_100a"))], "SASS 10.0a"),
+        ("7.5+PTX", [library(fatbin("sm_75"))], "no PTX"),
+        ("7.5", [library(fatbin("sm_75"), stamped=False)], "prebuilt"),
+        ("7.5", [library()], "no GPU code"),
+    ],
+)
+def test_anything_less_is_a_fault(archs, files, fault):
+    assert fault in check(archs, *files).faults[0]
+
+
+def test_an_exemption_covers_only_what_it_names():
+    exemptions = [{"binary": "p/0.*", "holds": "==9.0", "reason": "Hopper only"}]
+    findings = check("7.5", library(fatbin("sm_75"), fatbin("sm_90a")), exemptions=exemptions)
+    assert not findings.faults and "Hopper only" in findings.notes[0]
+    assert check("7.5", library(fatbin("sm_75"), fatbin("sm_80")), exemptions=exemptions).faults
+    assert check(
+        "7.5", library(), library(fatbin("sm_75"), fatbin("sm_90")), exemptions=exemptions
+    ).faults
+
+
+def test_per_file_archs_must_still_serve_one_of_the_targets():
+    exemptions = [{"binary": "*", "reason": "chosen per file"}]
+    both = fatbin("sm_75", "sm_90")
+    assert not check("7.5;9.0", library(both, fatbin("sm_90a")), exemptions=exemptions).faults
+    assert check("7.5;9.0", library(both, fatbin("sm_80")), exemptions=exemptions).faults
+
+
+def test_no_exemption_excuses_a_binary_that_must_cover():
+    files = library(fatbin("sm_75")), library(fatbin("sm_90"))
+    exemptions = [{"binary": "*", "holds": ">=8.0", "reason": "r"}]
+    assert not check("7.5", *files, exemptions=exemptions).faults
+    assert check("7.5", *files, exemptions=exemptions, covers=["p/1.*"]).faults
+    assert "p/2.*" in check("7.5", files[0], covers=["p/2.*"]).faults[0]
+
+
+def test_kernels_that_come_as_ptx_name_their_driver():
+    findings = check("9.0", library(fatbin("sm_90"), fatbin("sm_80", "compute_80")))
+    assert not findings.faults and "driver 575" in findings.notes[0]
+
+
+SOUND = library(fatbin("sm_80"), fatbin("sm_90a", "compute_90"))
+
+
+@given(st.integers(6, len(SOUND) - 1))
+def test_a_library_that_is_cut_short_is_corrupt(length):
+    with pytest.raises(Corrupt):
+        read_binary(memoryview(SOUND[:length]), "x")
+
+
+@given(st.dictionaries(st.integers(6, len(SOUND) - 1), st.integers(0, 255), max_size=6))
+def test_damage_is_read_or_reported_and_never_crashes(damage):
+    data = bytes(damage.get(offset, byte) for offset, byte in enumerate(SOUND))
+    try:
+        binary = read_binary(memoryview(data), "x")
+        assert sum(each.has_kernels for each in binary.fatbins) <= 2
+    except Corrupt as error:
+        assert str(error)

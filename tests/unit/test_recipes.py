@@ -1,0 +1,106 @@
+import codecs
+import shutil
+
+import pytest
+
+from archbuild.errors import BadInput, Refused
+from helpers.paths import EXAMPLE, REPOSITORY
+from helpers.planning import plan_one, write_files
+
+RECIPE = f"""format = 1
+name = "demo"
+arch_variables.DEMO_ARCHS = {{ style = "compact", separator = " " }}
+
+[toggles.FAST]
+default = "ON"
+env = "DEMO_FAST"
+spelled = {{ ON = "1", OFF = "0" }}
+
+[[when]]
+arch = "<8.0"
+toggles = {{ FAST = "OFF" }}
+reason = "it needs 8.0"
+
+[[release]]
+version = "1.0"
+source = {{ sdist = "demo", version = "1.0", sha256 = "{"0" * 64}" }}
+needs = [
+    {{ cuda = ">=12", reason = "it says so" }},
+    {{ gcc = "<14", reason = "newer ones fail" }},
+]
+"""
+
+
+@pytest.fixture
+def demo(tmp_path):
+    def plan(text=RECIPE, arch="7.5;8.6", toggles=None):
+        (tmp_path / "demo.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return plan_one("demo", arch, toggles, recipes=tmp_path)
+
+    return plan
+
+
+def test_a_recipe_sets_the_projects_own_variables(demo):
+    plan = demo()
+    assert (plan.env["DEMO_ARCHS"], plan.env["DEMO_FAST"], plan.gcc) == ("75 86", "0", 13)
+    assert plan.advice.reasons["toggle FAST"] == "it needs 8.0"
+    assert demo(arch="8.6").env["DEMO_FAST"] == "1"
+
+
+def test_a_condition_binds_the_user_unless_it_is_overridable(demo):
+    with pytest.raises(Refused, match=r"it needs 8\.0"):
+        demo(toggles={"FAST": "on"})
+    lenient = RECIPE.replace('arch = "<8.0"', 'arch = "<8.0"\noverridable = true')
+    assert demo(lenient, toggles={"FAST": "on"}).toggles == {"FAST": "ON"}
+
+
+def test_a_recipe_saved_on_windows_gives_the_same_plan(demo):
+    windows = RECIPE.replace("\n", "\r\n").replace('default = "ON"', "default = true")
+    assert demo(codecs.BOM_UTF8 + windows.encode()).key == demo().key
+    assert demo(windows.encode("utf-16")).key == demo().key
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message", "remedy"),
+    [
+        ('reason = "it needs', 'reasn = "it needs', "demo.toml:13: unknown key 'reasn'", "reason"),
+        ("{ gcc =", "{ gccc =", "demo.toml:20: unknown key 'gccc'", "gcc?"),
+        ("spelled =", "spelt =", "demo.toml:8: unknown key 'spelt'", "spelled"),
+        ('"<8.0"', '"below 8"', "demo.toml:11: when.arch", "docs/recipes.md"),
+        ('version = "1.0", ', "", "demo.toml:17: release.source: give sdist", "docs"),
+        ("{ FAST =", "{ SLOW =", "SLOW=OFF; no toggle", "docs"),
+        ("format = 1", "format = 2", "format 2", "Upgrade"),
+        ('"demo"\n', "demo\n", "line 2", "Correct"),
+        ("needs = [", 'patches = ["../x"]\nneeds = [', "relative path", "docs"),
+        ("needs = [", 'patches = ["gone.patch"]\nneeds = [', "gone.patch is missing", "Put it"),
+    ],
+)
+def test_a_wrong_recipe_names_the_line_and_the_fix(demo, right, wrong, message, remedy):
+    with pytest.raises(BadInput) as caught:
+        demo(RECIPE.replace(right, wrong, 1))
+    assert message in caught.value.message and remedy in caught.value.remedy
+
+
+@pytest.mark.parametrize("archive_format", ["gztar", "zip"])
+def test_an_sdist_needs_no_recipe(tmp_path, archive_format):
+    sdist = shutil.make_archive(tmp_path / "s", archive_format, EXAMPLE.parent, EXAMPLE.name)
+    assert str(plan_one(sdist, "7.5")) == "archbuild-saxpy 1.0.0"
+
+
+def test_a_projects_own_files_say_what_it_needs(tmp_path):
+    pyproject = """
+        build-system.requires = ["torch>=2.2"]
+        project = { name = "My_Ext", dependencies = ["torch<2.5"], requires-python = ">=3.12.2" }
+    """
+    files = {"pyproject.toml": pyproject, "a.cu": "#include <cublas_v2.h>"}
+    plan = plan_one(write_files(tmp_path, files), "7.5")
+    assert (plan.package, plan.version, plan.torch.version) == ("my-ext", None, "2.4.1")
+    assert (plan.python, plan.conda) == ("3.12", ("cuda-libraries-dev",))
+
+
+def test_every_patch_says_why_for_what_and_until_when():
+    patches = list(REPOSITORY.glob("patches/*/*.patch"))
+    assert patches
+    for patch in patches:
+        heading = patch.read_text().partition("\n--- ")[0]
+        assert all(word in heading for word in ("Why:", "Fits:", "Until:")), patch
