@@ -28,7 +28,7 @@ class Archbuild:
     cache: Path
 
     def command(self, name, *arguments):
-        folders = ["--wheelhouse", self.wheelhouse]
+        folders = [] if name == "recipe" else ["--wheelhouse", self.wheelhouse]
         folders += [] if name == "list" else ["--cache-dir", self.cache]
         return list(map(str, [sys.executable, "-m", "archbuild", name, *arguments, *folders]))
 

@@ -104,3 +104,40 @@ def test_a_missing_engine_names_the_embedded_runner(archbuild, tmp_path):
     error = archbuild.fails(tiny_project(tmp_path / "p"), *options, env=os.environ | {"PATH": ""})
     assert "podman doesn't work here: it is not installed" in error["message"]
     assert "bwrap" in error["remedy"]
+
+
+def test_a_kernel_that_is_compiled_out_is_stopped(archbuild, recipe, sdist, tmp_path):
+    kernels = """#include <cassert>
+        extern "C" __global__ void gemm_%s(float* x, int n) {
+        #if __CUDA_ARCH__ < %d
+            assert(false);
+        #else
+            for (int i = 1; i < n; i++) x[0] += x[i] * x[n + i];
+        #endif
+        }
+    """
+    own = tiny_project(
+        tmp_path / "own", files={"kernel.cu": kernels % ("a", 750) + kernels % ("b", 800)}
+    )
+    error = archbuild.fails(*recipe(by_url(sdist), 'kernels = ["gemm_*", "gone"]'), "--source", own)
+    assert "gemm_b is a stub" in error["message"] and "matches gone" in error["message"]
+    assert archbuild("build", *recipe(by_url(sdist), 'kernels = ["gemm_a"]'), "--source", own)[
+        "wheels"
+    ]
+
+
+def test_lint_checks_hashes_and_patches(archbuild, recipe, sdist):
+    def lint(status, *arguments):
+        command = ["recipe", "lint", *recipe(*arguments)[:3], "--sources"]
+        return archbuild(*command, status=status)
+
+    patched = 'when = [{ arch = "<7.0", patches = ["arch.patch"], reason = "r" }]'
+    assert lint(0, by_url(sdist), patched)["checked"] == ["tiny"]
+    assert (
+        "FAILED" in lint(1, by_url(sdist), patched, PATCH.replace("80", "86"))["error"]["message"]
+    )
+    assert sha256_of(sdist) in lint(1, by_url(sdist, "2" * 64))["error"]["message"]
+
+
+def test_the_bundled_recipes_fit_their_real_sources(archbuild):
+    assert "vllm" in archbuild("recipe", "lint", "--sources")["checked"]

@@ -1,7 +1,9 @@
+import os
+import re
 import zipfile
 
 from archbuild.build.requirements import site_packages
-from helpers.commands import record_of, run
+from helpers.commands import new_venv, record_of, run
 from helpers.planning import write_files
 from helpers.projects import KERNEL, tiny_project
 
@@ -35,7 +37,7 @@ except RuntimeError as error:
 
 def test_strings_streams_and_exceptions_cross_between_an_extension_and_torch(archbuild, tmp_path):
     """torch 2.1 has the old string ABI, the hard case for an extension's own libstdc++."""
-    pyproject = 'build-system.requires = ["setuptools<70", "wheel", "torch==2.1.2", "numpy<2"]'
+    pyproject = 'build-system.requires = ["setuptools", "wheel", "torch==2.1.2"]'
     files = {"setup.py": SETUP, "module.cpp": MODULE, "kernel.cu": KERNEL % "first"}
     project = write_files(tmp_path / "project", files | {"pyproject.toml": pyproject})
     built = archbuild("build", project, "--arch", "7.0", "--runner", "host")
@@ -79,3 +81,13 @@ def test_another_flavour_comes_from_the_torch_index(archbuild, tmp_path):
     command = archbuild("build", *options, index, "--refresh")["install"]
     assert command.startswith(f"pip install --extra-index-url {index} --find-links ")
     assert command.endswith(" torch==2.10.0+cu126")
+
+
+def test_the_awq_recipe_goes_from_source_to_an_installed_wheel(archbuild, tmp_path):
+    python = new_venv(tmp_path / "venv", with_pip=False)
+    env = os.environ | {"UV_CACHE_DIR": str(archbuild.cache / "uv")}
+    options = ("--arch", "7.5", "--torch", "2.1.2", "--python", python)
+    archbuild("install", "awq", *options, env=env)
+    script = "import torch, awq_inference_engine as awq; print(awq.gemm_forward_cuda.__doc__)"
+    arguments = re.findall(r"(\w+): ", run(python, "-c", script))
+    assert arguments == ["in_feats", "kernel", "scaling_factors", "zeros", "split_k_iters"]

@@ -12,7 +12,7 @@ from helpers.planning import write_files
     ("arguments", "hint"),
     [
         ("build vlm --arch 7.5", "Did you mean vllm?"),
-        ("build vllm==0.9 --arch 7.5", "0.35.0, 0.3.0"),
+        ("build vllm==0.9 --arch 7.5", "0.35.0, 0.4.1, 0.3.0"),
         ("build vllm FLASH_ATN=OFF --arch 7.5", "Did you mean FLASH_ATTN?"),
         ("build vllm LORA=OFF --arch 7.5", "vllm==0.3.0"),
         ("build vllm FLASH_ATTN=maybe --arch 8.0", "OFF, ON"),
@@ -39,7 +39,8 @@ def test_the_plan_has_the_contracts_fields(cli):
     assert [build[field] for field in ("package", "version", "cuda", "torch", "python")] == [
         *("vllm", "0.3.0", "12.1", "2.1.2", "3.10")
     ]
-    assert build["toggles"]["LORA"].keys() == {"value", "reason"} and build["patches"] == []
+    assert build["toggles"]["LORA"].keys() == {"value", "reason"}
+    assert build["patches"] == ["vllm/punica-fp16.patch"]
     assert build["env"]["TORCH_CUDA_ARCH_LIST"] == "7.5"
 
 

@@ -9,6 +9,7 @@ from archbuild.cuda.toolkits import driver_reaches, known_archs, toolkits
 from archbuild.cuda.torch_builds import torch_builds
 from archbuild.errors import Refused
 from archbuild.plan.model import BuildPlan
+from archbuild.recipe.catalog import recipe_files
 from helpers.paths import EXAMPLE
 from helpers.planning import plan_one, write_files
 
@@ -27,10 +28,10 @@ def summary(plan):
     [
         ("vllm", "7.5", {}, ("0.35.0", "13.0", "2.14.0+cu130", 15, "3.11", "2.28")),
         ("vllm", "7.5", {"driver": "535"}, ("0.35.0", "12.6", "2.14.0+cu126", 13, "3.11", "2.28")),
-        ("vllm", "7.5", {"glibc": "2.17"}, ("0.3.0", "12.1", "2.1.2+cu121", 11, "3.11", "2.17")),
-        ("vllm", "7.5", {"python": "3.10"}, ("0.3.0", "12.1", "2.1.2+cu121", 11, "3.10", "2.17")),
-        ("vllm", "7.0", {}, ("0.3.0", "12.1", "2.1.2+cu121", 11, "3.11", "2.17")),
-        ("vllm<0.5", "8.0", {"cuda": "12.4"}, ("0.3.0", "12.4", "2.1.2+cu121", 11, "3.11", "2.17")),
+        ("vllm", "7.5", {"glibc": "2.17"}, ("0.4.1", "12.1", "2.2.1+cu121", 11, "3.11", "2.17")),
+        ("vllm", "7.5", {"python": "3.10"}, ("0.4.1", "12.1", "2.2.1+cu121", 11, "3.10", "2.17")),
+        ("vllm", "6.0", {}, ("0.4.1", "12.1", "2.2.1+cu121", 11, "3.11", "2.17")),
+        ("vllm<0.4", "8.0", {"cuda": "12.4"}, ("0.3.0", "12.4", "2.1.2+cu121", 11, "3.11", "2.17")),
         (EXAMPLE, "7.5", {}, ("1.0.0", "12.9", "None", 14, "3.11", "2.17")),
         (EXAMPLE, "7.5", {"driver": "535.54.03"}, ("1.0.0", "12.2", "None", 12, "3.11", "2.17")),
         (EXAMPLE, "7.5", {"glibc": "2.31"}, ("1.0.0", "12.9", "None", 14, "3.11", "2.28")),
@@ -64,7 +65,7 @@ def test_a_project_gets_the_newest_torch_that_serves_the_gpu(torch_project, arch
 @pytest.mark.parametrize("driver", [None, "470.82.01", "525.60.13", "550", "575.57.08", "590"])
 def test_every_plan_keeps_the_invariants(torch_project, driver):
     planned = 0
-    for spec in ("vllm", "vllm==0.3.0", EXAMPLE, torch_project):
+    for spec in (*recipe_files(), "vllm==0.3.0", EXAMPLE, torch_project):
         for arch in ("6.0", "7.0", "7.5", "8.6", "8.9", "9.0a", "10.0", "12.0", "12.1"):
             try:
                 plan = plan_one(spec, arch, driver=driver, image="cuda-11")
@@ -113,14 +114,15 @@ def test_a_suffix_that_upstream_drops_is_not_claimed():
 @pytest.mark.parametrize(
     ("arguments", "cause", "nearest"),
     [
-        ("vllm --arch 6.0", "7.5 and up", "vllm==0.3.0 --arch 7.0"),
+        ("vllm --arch 5.2", "7.5 and up", "vllm==0.4.1 --arch 6.0"),
+        ("awq --arch 7.0", "ldmatrix", "awq --arch 7.5"),
         ("vllm==0.3.0 --arch 12.0", "takes 7.0", "vllm==0.35.0 --arch 12.0"),
         ("vllm FLASH_ATTN=ON --arch 7.5", "need 8.0", "vllm==0.35.0 --arch 7.5"),
         ("vllm --arch 12.0 --driver 535", "570 or newer", "With driver 580"),
-        ("vllm --arch 7.0 --driver 590", "has dropped 7.0", "vllm==0.3.0"),
+        ("vllm --arch 7.0 --driver 590", "has dropped 7.0", "vllm==0.4.1"),
         ("vllm --arch 7.5 --driver 470", "driver 525.60.13", "--image"),
         ("vllm --arch 7.5 --torch 2.5.1", "not 2.5.1", "--torch 2.14.0+cu130"),
-        ("vllm==0.35.0 --arch 7.5 --glibc 2.17", "glibc 2.28", "vllm==0.3.0"),
+        ("vllm==0.35.0 --arch 7.5 --glibc 2.17", "glibc 2.28", "vllm==0.4.1"),
         ("vllm==0.3.0 --arch 7.5 --python 3.12", "not 3.12", "vllm==0.35.0"),
         ("vllm --arch 7.0,12.0", "can't serve 7.0", "No one wheel"),
         (f"{shlex.quote(str(EXAMPLE))} --arch 7.0 --cuda 13.0", "9.0 to 12.9", "--arch 7.0"),

@@ -1,4 +1,6 @@
 import codecs
+import json
+import runpy
 import shutil
 
 import pytest
@@ -104,3 +106,23 @@ def test_every_patch_says_why_for_what_and_until_when():
     for patch in patches:
         heading = patch.read_text().partition("\n--- ")[0]
         assert all(word in heading for word in ("Why:", "Fits:", "Until:")), patch
+
+
+def test_the_generated_docs_are_current():
+    generated = runpy.run_path(str(REPOSITORY / "tools/keep_records.py"))["generated_docs"]()
+    assert (REPOSITORY / "docs/status.md").read_text() == generated[REPOSITORY / "docs/status.md"]
+    published = json.loads((REPOSITORY / "docs/recipe.schema.json").read_text())
+    current = json.loads(generated[REPOSITORY / "docs/recipe.schema.json"])
+    assert {name: set(kind["properties"]) for name, kind in published["$defs"].items()} == {
+        name: set(kind["properties"]) for name, kind in current["$defs"].items()
+    }
+
+
+def test_the_recipe_in_the_docs_works(cli, tmp_path):
+    text = (REPOSITORY / "docs/recipes.md").read_text().split("```")[1].removeprefix("toml")
+    write_files(tmp_path, {"demo.toml": text})
+    assert cli("recipe", "lint", "--recipes", tmp_path)["checked"] == ["awq", "demo", "vllm"]
+    assert cli("recipe", "show", "demo", "--recipes", tmp_path)["recipe"]["name"] == "demo"
+    rows = cli("recipe", "list", "--recipes", tmp_path)["recipes"]
+    assert {row["status"]["7.0"] for row in rows if row["package"] == "demo"} == {"planned"}
+    assert {row["status"]["7.0"] for row in rows if row["package"] == "awq"} == {"refused"}

@@ -21,8 +21,8 @@ _LEGACY = {"requires": ["setuptools>=40.8", "wheel"]}
 _TAKE_BUILD_DIR = ("scikit_build_core.build", "mesonpy")
 
 
-def build_system(workspace: Workspace) -> dict[str, Any]:
-    path = workspace.project / "pyproject.toml"
+def build_system(plan: BuildPlan, workspace: Workspace) -> dict[str, Any]:
+    path = workspace.project / plan.subdirectory / "pyproject.toml"
     pyproject = parse_toml(read_text(path), path) if path.exists() else {}
     system = pyproject.get("build-system", _LEGACY)
     return {"requires": [], "build-backend": "setuptools.build_meta:__legacy__", **system}
@@ -44,7 +44,8 @@ class Backend:
     def build_wheel(self) -> Path:
         dist = self.workspace.work / "dist"
         # setuptools stumbles over the staging folder of an interrupted run.
-        for leftover in (dist, *self.workspace.project.glob("build/bdist.*")):
+        project = self.workspace.project / self.plan.subdirectory
+        for leftover in (dist, *project.glob("build/bdist.*")):
             remove_tree(leftover)
         dist.mkdir()
         wheel = dist / Path(self._call("build_wheel", f"{WORK}/dist")).name
@@ -53,14 +54,14 @@ class Backend:
         return wheel
 
     def _call(self, hook: str, *arguments: str) -> Any:
-        system = build_system(self.workspace)
+        system = build_system(self.plan, self.workspace)
         settings = (
             {"build-dir": f"{WORK}/build"} if system["build-backend"] in _TAKE_BUILD_DIR else {}
         )
         answer = self.workspace.work / "answer.json"
         answer.unlink(missing_ok=True)
         request = {
-            "project": f"{WORK}/{PROJECT_FOLDER}",
+            "project": f"{WORK}/{PROJECT_FOLDER}/{self.plan.subdirectory}",
             "backend": system["build-backend"],
             "backend_path": system.get("backend-path", []),
             "hook": hook,

@@ -61,7 +61,7 @@ def prepare(
         torch_index = torch_index_for(plan.torch, options.torch_index)
         seen_at = runner.seen_at(TOOLCHAIN, toolchain)
         requirements = Requirements(plan, toolchain, seen_at, torch_index, cache, journal)
-        wanted = [*build_system(workspace)["requires"], *plan.build_requires, "ninja"]
+        wanted = [*build_system(plan, workspace)["requires"], *plan.build_requires, "ninja"]
         pins = lock.python if lock else requirements.resolve(wanted)
         jobs = options.jobs or job_count(plan.advice.memory_per_job_gb)
         environment = requirements.install(pins)

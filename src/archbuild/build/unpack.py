@@ -1,5 +1,6 @@
 """Lays out a source as a folder that a build may write to."""
 
+import os
 import shutil
 import sys
 import zipfile
@@ -7,7 +8,9 @@ import zlib
 from pathlib import Path
 
 from archbuild.build.cache import remove_tree
+from archbuild.build.journal import Journal
 from archbuild.errors import BuildFailed
+from archbuild.recipe.package import Patch
 from archbuild.recipe.tree import is_inner_link, source_files
 
 if sys.version_info >= (3, 12):
@@ -17,7 +20,10 @@ else:
 
 
 def unpack(archive: Path, destination: Path) -> None:
-    """An archive's single top folder becomes `destination` itself."""
+    """What `fetch` gave. An archive's single top folder becomes `destination` itself."""
+    if archive.is_dir():
+        shutil.copytree(archive, destination, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+        return
     scratch = destination.with_name(f".{destination.name}.unpacking")
     remove_tree(scratch)
     scratch.mkdir(parents=True)
@@ -43,8 +49,15 @@ def unzip(archive: Path, destination: Path) -> None:
                 path.chmod(0o755)
 
 
-def copy_checkout(checkout: Path, destination: Path) -> None:
-    shutil.copytree(checkout, destination, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+def apply_patch(patch: Patch, folder: Path, program: Path | str, journal: Journal) -> None:
+    journal.run(
+        [program, "-p1", "--forward", "--batch", "--fuzz=0", "--no-backup-if-mismatch"],
+        f"The patch {patch.name} doesn't fit this source; update it, or use the version that its "
+        "first lines name.",
+        stdin=patch.text,
+        cwd=folder,
+        env={"LC_ALL": "C", "PATH": os.environ.get("PATH", "")},
+    )
 
 
 def copy_project(project: Path, destination: Path) -> None:

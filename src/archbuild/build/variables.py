@@ -49,6 +49,8 @@ def compile_variables(plan: BuildPlan, jobs: int) -> dict[str, str]:
         "MAX_JOBS": str(jobs),
         "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs),
         "MAKEFLAGS": f"-j{jobs}",
+        # Scripts that look at this machine's GPU would build for it, not for the target.
+        "CUDA_VISIBLE_DEVICES": "",
         # The host runner can't cut the network; these keep the usual tools off it.
         "PIP_NO_INDEX": "1",
         "UV_OFFLINE": "1",

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from archbuild.build.cache import remove_tree
 from archbuild.build.journal import Journal
-from archbuild.build.unpack import copy_checkout, copy_project, unpack
+from archbuild.build.unpack import apply_patch, copy_project, unpack
 from archbuild.files import write_atomically
 from archbuild.plan.model import BuildPlan
 from archbuild.plan.paths import PROJECT_FOLDER, SOURCES_FOLDER
@@ -56,21 +56,12 @@ class Workspace:
         (self.work / SOURCES_FOLDER).mkdir(parents=True)
         for name, origin in fetched.items():
             destination = self.work / SOURCES_FOLDER / name if name else self.project
-            if not origin.is_dir():
-                unpack(origin, destination)
-            elif origin == plan.advice.local_path:
+            if origin == plan.advice.local_path and origin.is_dir():
                 copy_project(origin, destination)
             else:
-                copy_checkout(origin, destination)
+                unpack(origin, destination)
         for each in plan.patches:
-            journal.run(
-                [patch, "-p1", "--forward", "--batch", "--fuzz=0", "--no-backup-if-mismatch"],
-                f"The patch {each.name} doesn't fit this source; update it, or use the version "
-                "that its first lines name.",
-                stdin=each.text,
-                cwd=self.project,
-                env={"LC_ALL": "C"},
-            )
+            apply_patch(each, self.project, patch, journal)
 
     def empty_folder(self, name: str) -> Path:
         remove_tree(self.root / name)

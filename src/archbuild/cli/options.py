@@ -41,6 +41,19 @@ wheelhouse_option = click.option(
     help="The local index.",
 )
 
+recipes_option = click.option(
+    "--recipes", type=_Folder(exists=True), help="A folder with your own recipes."
+)
+
+cache_option = click.option(
+    "--cache-dir",
+    type=_Folder(),
+    envvar="ARCHBUILD_CACHE_DIR",
+    show_envvar=True,
+    default=default_cache,
+    help="Toolchains, downloads and unfinished builds.",
+)
+
 request_options = _together(
     click.argument("words", nargs=-1, required=True, metavar="SPEC... [TOGGLE=VALUE]..."),
     click.option("--arch", multiple=True, help="7.5, '7.5;8.6', T4, turing. Default: this GPU."),
@@ -50,7 +63,7 @@ request_options = _together(
     click.option("--python", help="A version, or an interpreter whose Python and torch to match."),
     click.option("--glibc", help="The glibc where the wheel will run."),
     click.option("--torch-index", metavar="URL", help="An index that has the plan's torch."),
-    click.option("--recipes", type=_Folder(exists=True), help="A folder with your own recipes."),
+    recipes_option,
     click.option(
         "--source",
         type=click.Path(exists=True, path_type=Path),
@@ -61,14 +74,7 @@ request_options = _together(
 
 build_options = _together(
     wheelhouse_option,
-    click.option(
-        "--cache-dir",
-        type=_Folder(),
-        envvar="ARCHBUILD_CACHE_DIR",
-        show_envvar=True,
-        default=default_cache,
-        help="Toolchains, downloads and unfinished builds.",
-    ),
+    cache_option,
     click.option("--runner", type=click.Choice(RUNNERS), default="auto", help="Where to compile."),
     click.option("--jobs", type=click.IntRange(1), help="Default: by cores and free memory."),
     click.option("--offline", is_flag=True, help="Use only what the cache has."),

@@ -10,6 +10,7 @@ from archbuild.build.options import BuildOptions
 from archbuild.build.pipeline import Built, build
 from archbuild.cli.output import print_notes
 from archbuild.cli.watcher import TerminalWatcher
+from archbuild.cuda.arch import listed
 from archbuild.cuda.target import Target, resolve_target
 from archbuild.errors import BadInput
 from archbuild.plan.model import BuildPlan, Plan
@@ -51,7 +52,7 @@ def build_plan(plan: Plan, options: Mapping[str, Any]) -> list[Built]:
     wheelhouse = Wheelhouse(options["wheelhouse"])
     results = []
     for each in plan.builds:
-        watcher = TerminalWatcher(each, warnings_of(each))
+        watcher = TerminalWatcher(f"building {each} for {listed(each.archs)}", warnings_of(each))
         try:
             results.append(build(each, wheelhouse, how, watcher))
         finally:

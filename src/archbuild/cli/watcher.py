@@ -7,21 +7,20 @@ import click
 
 from archbuild.build.journal import Watcher
 from archbuild.cli.output import print_notes
-from archbuild.cuda.arch import listed
-from archbuild.plan.model import BuildPlan
 
 
 class TerminalWatcher(Watcher):
-    def __init__(self, plan: BuildPlan, warnings: Sequence[str]) -> None:
-        self._unannounced: BuildPlan | None = plan
+    def __init__(self, heading: str = "", warnings: Sequence[str] = ()) -> None:
+        """Both are shown before the first step, so a cache hit shows neither."""
+        self._heading = heading
         self._warnings = warnings
         self._in_terminal = sys.stderr.isatty()
         self._line_is_open = False
 
     def step(self, name: str, detail: str) -> None:
-        if plan := self._unannounced:
-            self._unannounced = None
-            self._say(f"building {plan} for {listed(plan.archs)}")
+        if self._heading:
+            self._say(self._heading)
+            self._heading = ""
             print_notes(self._warnings, "warning")
         self._say(f"==> {name}{': ' if detail else ''}{detail}")
 

@@ -70,6 +70,13 @@ def rival_flavours(torch: TorchBuild, machine: str) -> tuple[str, ...]:
     return ("cpu", *(flavour_of(b.cuda) for b in same_version if Version(b.cuda).major != major))
 
 
+def build_requirements(torch: TorchBuild) -> list[str]:
+    """What any extension needs to build against this torch, though none says so."""
+    rows = table("torch-flavours")["build_requires"]
+    fitting = (row for row in rows if torch.version in SpecifierSet(row["torch"]))
+    return [requirement for row in fitting for requirement in row["requirements"]]
+
+
 @cache
 def gcc_limit(torch: TorchBuild) -> tuple[int, str] | None:
     for row in table("torch-flavours")["gcc_limit"]:

@@ -8,6 +8,7 @@ from archbuild.build.requirements import site_packages
 from archbuild.build.unpack import unzip
 from archbuild.errors import VerificationFailed
 from archbuild.gate.coverage import Findings, check_coverage
+from archbuild.gate.kernels import kernel_faults
 from archbuild.gate.libraries import declared_dependencies, linkage_faults, providers
 from archbuild.gate.loading import SITE, LoadBench, load_all, loadable
 from archbuild.gate.platform_tag import platform_tag, tag_faults
@@ -72,7 +73,12 @@ def verify(wheel: Path, plan: BuildPlan, bench: LoadBench, journal: Journal) -> 
 
 
 def _coverage(tree: WheelTree, plan: BuildPlan) -> Findings:
+    expected = plan.advice.expectations
     try:
-        return check_coverage(tree.binaries, plan.archs, plan.cuda, plan.advice.expectations)
+        findings = check_coverage(tree.binaries, plan.archs, plan.cuda, expected)
+        findings.faults = findings.faults or list(
+            kernel_faults(tree.binaries, plan.archs, expected.kernels)
+        )
+        return findings
     except Corrupt as error:
         return Findings(faults=[f"The wheel's GPU code can't be read: {error}."])

@@ -34,12 +34,20 @@ class Code:
         return (sass_runs_on if self.kind == "sass" else ptx_runs_on)(self.arch, gpu)
 
     def has_kernels(self) -> bool:
-        content = self._unpacked()
         if self.kind == "ptx":
-            return re.search(rb"\.entry\s", content) is not None
-        if not is_supported_elf(content):
+            return re.search(rb"\.entry\s", self._unpacked()) is not None
+        return bool(self.kernel_sizes())
+
+    def kernel_sizes(self) -> dict[str, int]:
+        """For SASS: the bytes of machine code in each kernel, by its mangled name."""
+        cubin = self._unpacked()
+        if not is_supported_elf(cubin):
             raise Corrupt("a fatbin holds machine code that is no cubin")
-        return any(section.name.startswith(".text.") for section in Elf(content).sections)
+        return {
+            section.name.removeprefix(".text."): len(section.data)
+            for section in Elf(cubin).sections
+            if section.name.startswith(".text.")
+        }
 
     def _unpacked(self) -> memoryview:
         if not self.compression:

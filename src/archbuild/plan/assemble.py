@@ -7,7 +7,7 @@ from packaging.version import Version
 from archbuild.cuda.arch import Arch, listed
 from archbuild.cuda.target import Target
 from archbuild.cuda.toolkits import driver_branch, driver_for_sass, driver_reaches
-from archbuild.cuda.torch_builds import rival_flavours
+from archbuild.cuda.torch_builds import build_requirements, rival_flavours
 from archbuild.plan.model import Advice, BuildPlan, Expectations, TorchPin
 from archbuild.plan.stack import Stack, choose_gcc, choose_glibc, least_driver
 from archbuild.plan.variables import build_variables
@@ -48,7 +48,10 @@ def assemble(
         reasons=reasons,
         warnings=(*settings.warnings, *_warnings(stack, archs, target)),
         expectations=Expectations(
-            covers=settings.covers, modules=settings.modules, exemptions=settings.exemptions
+            covers=settings.covers,
+            kernels=settings.kernels,
+            modules=settings.modules,
+            exemptions=settings.exemptions,
         ),
         local_path=candidate.local_path,
     )
@@ -56,6 +59,7 @@ def assemble(
         package=package.name,
         version=candidate.version,
         source=candidate.source,
+        subdirectory=candidate.subdirectory,
         extra_sources={name: extra.source for name, extra in settings.sources.items()},
         patches=tuple(package.patches[name] for name in settings.patches),
         archs=tuple(archs),
@@ -69,7 +73,10 @@ def assemble(
         toggles={name: choice.value for name, choice in recipe.toggles.items()},
         env=build_variables(recipe, archs),
         conda=settings.conda,
-        build_requires=settings.build_requires,
+        build_requires=(
+            *settings.build_requires,
+            *(build_requirements(stack.torch) if stack.torch else ()),
+        ),
         runtime_limits=settings.runtime_limits,
         advice=advice,
     )

@@ -50,6 +50,7 @@ class Expectations(Frozen):
     """What the recipe tells the gate."""
 
     covers: tuple[str, ...] = ()
+    kernels: tuple[str, ...] = ()
     modules: tuple[str, ...] = ()
     exemptions: tuple[Exemption, ...] = ()
 
@@ -70,6 +71,7 @@ class BuildPlan(Frozen):
     package: str
     version: str | None
     source: Source | LocalSource
+    subdirectory: str = ""
     extra_sources: dict[str, Source]
     patches: tuple[Patch, ...]
     archs: tuple[ArchField, ...]
@@ -94,12 +96,16 @@ class BuildPlan(Frozen):
         return digest([ENGINE_REVISION, request])
 
     @property
+    def code(self) -> str:
+        """Names what is compiled, and for which archs, whatever the tools."""
+        fields = {"source", "subdirectory", "extra_sources", "patches", "archs", "toggles"}
+        return digest(self.model_dump(mode="json", include=fields, exclude_defaults=True))
+
+    @property
     def combination(self) -> str:
         """Coarser than the key: what decides whether the code compiles."""
-        fields = {"source", "extra_sources", "patches", "archs", "machine", "cuda", "gcc"}
-        fields |= {"glibc", "python", "toggles"}
-        compiled = self.model_dump(mode="json", include=fields, exclude_defaults=True)
-        return digest([compiled, str(self.torch)])
+        tools = [self.machine, self.cuda, self.gcc, self.glibc, self.python, str(self.torch)]
+        return digest([self.code, tools])
 
     @property
     def _arch_labels(self) -> list[str]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -27,6 +28,12 @@ def recipe_files(user_folder: Path | None = None) -> dict[str, Path]:
     return {canonicalize_name(p.stem): p for f in folders for p in sorted(f.glob("*.toml"))}
 
 
+def built_records(name: str) -> list[dict[str, Any]]:
+    """What passed the gate, as tools/keep_records.py noted it."""
+    records = (json.loads(read_text(path)) for path in sorted(BUILT_RECORDS.glob(f"{name}-*.json")))
+    return [record for record in records if record["package"] == name]
+
+
 def load_package(spec: str, recipes: Path | None = None, source: Path | None = None) -> Package:
     files = recipe_files(recipes)
     try:
@@ -45,7 +52,10 @@ def load_package(spec: str, recipes: Path | None = None, source: Path | None = N
         raise BadInput(f"{spec!r} has more than a name and a version", f"Write {requirement.name}.")
 
     path = files[canonicalize_name(requirement.name)]
-    package = _recipe_package(read_recipe(path), path.parent, str(requirement.specifier))
+    recipe = read_recipe(path)
+    if canonicalize_name(recipe.name) != canonicalize_name(path.stem):
+        raise BadInput(f"{path} holds the recipe {recipe.name!r}", f"Rename it {recipe.name}.toml.")
+    package = _recipe_package(recipe, path.parent, str(requirement.specifier))
     covered = [str(candidate.version) for candidate in package.candidates]
     if not any(requirement.specifier.filter(covered, prereleases=True)):
         raise BadInput(f"no recipe covers {spec}", f"Covered versions: {', '.join(covered)}.")
@@ -69,17 +79,23 @@ def _recipe_package(recipe: Recipe, folder: Path, wanted: str) -> Package:
         for settings in (section, *section.when)
         for name in settings.patches
     }
-    records = BUILT_RECORDS.glob(f"{recipe.name}-*.json")
     return Package(
         name=recipe.name,
         spelled=recipe.name,
         wanted=wanted,
         candidates=tuple(
-            Candidate(r.version, r.source, (recipe, r), r.memory_per_job_gb, r.drops_suffixes)
-            for r in releases
+            Candidate(
+                release.version,
+                release.source,
+                (recipe, release),
+                release.memory_per_job_gb,
+                release.drops_suffixes,
+                release.subdirectory,
+            )
+            for release in releases
         ),
         patches={name: _read_patch(name, folder) for name in sorted(patch_names)},
-        built=frozenset(json.loads(read_text(record))["combination"] for record in records),
+        built=frozenset(record["combination"] for record in built_records(recipe.name)),
     )
 
 

@@ -28,6 +28,7 @@ class Candidate:
     sections: tuple[Section, ...]
     memory_per_job_gb: float
     drops_suffixes: tuple[Suffix, ...] = ()
+    subdirectory: str = ""
     local_path: Path | None = None
 
 

@@ -124,6 +124,7 @@ class Settings(Frozen):
     runtime_limits: tuple[RequirementText, ...] = ()
     torch_companions: dict[Name, ExactVersion] = Field(default_factory=dict)
     covers: tuple[str, ...] = ()
+    kernels: tuple[str, ...] = ()
     modules: tuple[str, ...] = ()
     exemptions: tuple[Exemption, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -155,6 +156,7 @@ class Section(Settings):
 class Release(Section):
     version: ExactVersion
     source: Source
+    subdirectory: InsidePath = ""
     memory_per_job_gb: Annotated[float, Field(gt=0)] = 3.0
     drops_suffixes: tuple[Suffix, ...] = ()
 

@@ -1,0 +1,85 @@
+from pathlib import Path
+
+import click
+
+from archbuild.cli.options import cache_option, json_option, recipes_option
+from archbuild.cli.output import print_json, print_table
+from archbuild.cli.watcher import TerminalWatcher
+from archbuild.errors import BadInput, suggest
+from archbuild.files import parse_toml, read_text
+from archbuild.plan.status import GENERATIONS, recipe_status
+from archbuild.recipe.catalog import load_package, recipe_files
+
+
+@click.group("recipe")
+def command() -> None:
+    """List, show and check recipes."""
+
+
+@command.command("list")
+@recipes_option
+@json_option
+def list_recipes(recipes: Path | None, as_json: bool) -> None:
+    """What has been shown for each version and GPU generation."""
+    packages = [load_package(name, recipes) for name in sorted(recipe_files(recipes))]
+    rows = [row for package in packages for row in recipe_status(package)]
+    if as_json:
+        described = [
+            {
+                "package": r.package,
+                "version": r.version,
+                "status": {str(a): c for a, c in r.claims.items()},
+            }
+            for r in rows
+        ]
+        print_json({"recipes": described})
+    else:
+        cells = [(row.package, row.version, *row.claims.values()) for row in rows]
+        print_table([("recipe", "version", *map(str, GENERATIONS)), *cells])
+
+
+@command.command()
+@click.argument("name")
+@recipes_option
+@json_option
+def show(name: str, recipes: Path | None, as_json: bool) -> None:
+    """Print a recipe's file."""
+    path = _recipe_file(name, recipes)
+    load_package(name, recipes)
+    if as_json:
+        print_json({"path": str(path), "recipe": parse_toml(read_text(path), path)})
+    else:
+        click.echo(read_text(path), nl=False)
+
+
+@command.command()
+@click.argument("names", nargs=-1)
+@click.option("--sources", is_flag=True, help="Also download, check hashes and apply patches.")
+@recipes_option
+@cache_option
+@json_option
+def lint(
+    names: tuple[str, ...], sources: bool, recipes: Path | None, cache_dir: Path, as_json: bool
+) -> None:
+    """Check the named recipes, or all of them."""
+    checked = list(names or sorted(recipe_files(recipes)))
+    for name in checked:
+        _recipe_file(name, recipes)
+        package = load_package(name, recipes)
+        recipe_status(package)
+        if sources:
+            from archbuild.build.cache import Cache
+            from archbuild.build.lint import check_sources
+
+            check_sources(package, Cache(cache_dir), TerminalWatcher())
+    if as_json:
+        print_json({"checked": checked, "sources": sources})
+    else:
+        click.echo(f"No faults in {', '.join(checked)}.")
+
+
+def _recipe_file(name: str, recipes: Path | None) -> Path:
+    files = recipe_files(recipes)
+    if name not in files:
+        raise BadInput(f"no recipe named {name!r}", suggest(name, files))
+    return files[name]
