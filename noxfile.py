@@ -47,6 +47,15 @@ def test_vllm(session: nox.Session) -> None:
     session.run("pytest", "tests/vllm", *session.posargs)
 
 
+@nox.session
+def fuzz(session: nox.Session) -> None:
+    """Both parsers under atheris, a minute each unless libFuzzer's options say otherwise."""
+    _install(session, ".")
+    session.install("atheris")
+    for parser in ("binary", "report"):
+        session.run("python", "tools/fuzz.py", parser, "-max_total_time=60", *session.posargs)
+
+
 def _archbuild(session: nox.Session, *arguments: str) -> None:
     _install(session, ".")
     session.chdir(session.invoked_from)

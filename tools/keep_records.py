@@ -9,9 +9,10 @@ import json
 import sys
 from pathlib import Path
 
+from archbuild.cuda.arch import GENERATIONS
 from archbuild.locations import BUNDLED
 from archbuild.plan.model import BuildPlan
-from archbuild.plan.status import GENERATIONS, recipe_status
+from archbuild.plan.status import recipe_status
 from archbuild.recipe.catalog import BUILT_RECORDS, load_package, recipe_files
 from archbuild.recipe.schema import Recipe, Source
 from archbuild.wheelhouse.store import Wheelhouse

@@ -24,7 +24,7 @@ def elf(sections, machine=62):
     return start + struct.pack("<HHIQQQIHHHHHH", *fields) + body + b"".join(headers)
 
 
-def fatbin(*targets, kernels=True):
+def fatbin(*targets, kernels=True, isa=(8, 8)):
     """Targets as nvcc names them: sm_75 is SASS and compute_75 is PTX."""
     entries = b""
     for target in targets:
@@ -35,7 +35,7 @@ def fatbin(*targets, kernels=True):
         else:
             payload = b".visible .entry kernel()" if kernels else b".version 8.0"
         flags = {"": 0, "a": 0x100000, "f": 0x200000}[arch.suffix]
-        fields = (2 if kind == "sm" else 1, 0, 64, len(payload), 0, 0, 0, 0)
+        fields = (2 if kind == "sm" else 1, 0, 64, len(payload), 0, 0, isa[1], isa[0])
         fields += (arch.major * 10 + arch.minor, 0, 0, flags)
         entries += struct.pack("<HHIQIIHHIIIQ", *fields).ljust(64, b"\0") + payload
     return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries

@@ -28,8 +28,9 @@ class Archbuild:
     cache: Path
 
     def command(self, name, *arguments):
-        folders = [] if name == "recipe" else ["--wheelhouse", self.wheelhouse]
-        folders += [] if name == "list" else ["--cache-dir", self.cache]
+        builds = name in ("build", "install")
+        folders = ["--wheelhouse", self.wheelhouse] if builds or name == "list" else []
+        folders += ["--cache-dir", self.cache] if builds or name == "recipe" else []
         return list(map(str, [sys.executable, "-m", "archbuild", name, *arguments, *folders]))
 
     def __call__(self, *arguments, status=0, prefix=(), **options):
@@ -70,8 +71,11 @@ def run_printed(command, python, installer="pip", **options):
     return run(python, "-m", pip, install, *arguments, **options)
 
 
+def conda_prefix(cache, *specs):
+    conda = Conda(Cache(cache), Journal("tools", cache / "tests.log", Watcher()))
+    packages = conda.solve(specs, "x86_64")
+    return conda.cache.folder("tools", specs, lambda path: conda.install(packages, path))
+
+
 def cuobjdump(cache):
-    conda = Conda(Cache(cache), Journal("cuobjdump", cache / "tests.log", Watcher()))
-    packages = conda.solve(["cuda-cuobjdump=12.9"], "x86_64")
-    prefix = conda.cache.folder("tools", "cuobjdump", lambda path: conda.install(packages, path))
-    return prefix / "bin" / "cuobjdump"
+    return conda_prefix(cache, "cuda-cuobjdump=12.9") / "bin" / "cuobjdump"

@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 from archbuild.cuda.typed_archs import parse_archs
 from archbuild.gate.coverage import check_coverage
 from archbuild.inspect.binary import read_binary
-from archbuild.inspect.elf import Corrupt
+from archbuild.inspect.window import Corrupt, Window
 from archbuild.plan.model import Expectations
 from helpers.binaries import fatbin, library
 
 
 def check(archs, *files, **expected):
-    binaries = [read_binary(memoryview(data), f"p/{n}.so") for n, data in enumerate(files)]
+    binaries = [read_binary(Window.of(data), f"p/{n}.so") for n, data in enumerate(files)]
     return check_coverage(binaries, parse_archs(archs), "12.9", Expectations(**expected))
 
 
@@ -85,14 +85,14 @@ SOUND = library(fatbin("sm_80"), fatbin("sm_90a", "compute_90"))
 @given(st.integers(6, len(SOUND) - 1))
 def test_a_library_that_is_cut_short_is_corrupt(length):
     with pytest.raises(Corrupt):
-        read_binary(memoryview(SOUND[:length]), "x")
+        read_binary(Window.of(SOUND[:length]), "x")
 
 
 @given(st.dictionaries(st.integers(6, len(SOUND) - 1), st.integers(0, 255), max_size=6))
 def test_damage_is_read_or_reported_and_never_crashes(damage):
     data = bytes(damage.get(offset, byte) for offset, byte in enumerate(SOUND))
     try:
-        binary = read_binary(memoryview(data), "x")
+        binary = read_binary(Window.of(data), "x")
         assert sum(each.has_kernels for each in binary.fatbins) <= 2
     except Corrupt as error:
         assert str(error)

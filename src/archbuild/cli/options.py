@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from archbuild.build.options import RUNNERS
+from archbuild.cli.report import report_option
 from archbuild.locations import default_cache, default_wheelhouse
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -29,8 +30,6 @@ def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Com
 
     return apply
 
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 wheelhouse_option = click.option(
     "--wheelhouse",
@@ -62,6 +61,7 @@ request_options = _together(
     click.option("--torch", help="The torch to build for: 2.4.0 or 2.4.0+cu121."),
     click.option("--python", help="A version, or an interpreter whose Python and torch to match."),
     click.option("--glibc", help="The glibc where the wheel will run."),
+    report_option,
     click.option("--torch-index", metavar="URL", help="An index that has the plan's torch."),
     recipes_option,
     click.option(

@@ -6,8 +6,19 @@ from collections.abc import Iterable, Sequence
 
 import click
 
+from archbuild.cuda.detect import Hardware
 from archbuild.errors import ArchbuildError
 from archbuild.redact import without_credentials
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+def gpus_json(hardware: Hardware) -> dict[str, object]:
+    return {
+        "gpus": [{"name": gpu.name, "arch": gpu.arch and str(gpu.arch)} for gpu in hardware.gpus],
+        "driver": hardware.driver,
+        "archs": list(map(str, hardware.archs)),
+    }
 
 
 def print_json(content: object) -> None:

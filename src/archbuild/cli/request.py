@@ -9,6 +9,7 @@ from typing import Any
 from archbuild.build.options import BuildOptions
 from archbuild.build.pipeline import Built, build
 from archbuild.cli.output import print_notes
+from archbuild.cli.report import load_report
 from archbuild.cli.watcher import TerminalWatcher
 from archbuild.cuda.arch import listed
 from archbuild.cuda.target import Target, resolve_target
@@ -37,14 +38,39 @@ def plan_request(options: Mapping[str, Any]) -> tuple[Plan, Target]:
     packages = [load_package(spec, options["recipes"], options["source"]) for spec in specs]
     if len({package.name for package in packages}) < len(packages):
         raise BadInput("one package is named twice", "Build one version at a time.")
-    target = resolve_target(options["arch"], **{name: options[name] for name in _TARGET_OPTIONS})
+    target = _target(options)
     print_notes(target.notes)
     return make_plan(packages, toggles, target), target
 
 
+def _target(options: Mapping[str, Any]) -> Target:
+    given = {name: options[name] for name in _TARGET_OPTIONS}
+    if not options["report"]:
+        return resolve_target(options["arch"], **given)
+    report = load_report(options["report"])
+    if not options["arch"] and not report.hardware.archs:
+        raise BadInput("the report doesn't say which GPU fails", "Add --arch, such as --arch T4.")
+    reported = {name: report.fact(name) for name in ("driver", "python", "glibc")}
+    # A nightly or a CPU build is nothing that a wheel can be built for.
+    if report.torch and re.fullmatch(r"[\d.]{3,8}(\+cu\d{3})?", report.torch):
+        reported["torch"] = report.torch
+    taken = {name: value for name, value in reported.items() if value and not given[name]}
+    print_notes(f"{name} {value} is from the report" for name, value in taken.items())
+    archs = options["arch"] or list(map(str, report.hardware.archs))
+    return resolve_target(archs, hardware=report.hardware, **given | taken)
+
+
 def warnings_of(plan: BuildPlan) -> list[str]:
     never_built = f"This combination for {plan} is planned only: it has never been built."
-    return [*plan.advice.warnings, *([never_built] if plan.advice.built_before is False else [])]
+    needless = (
+        f"The official wheel already holds code for {listed(plan.archs)}, so you may need no "
+        f"build: pip install {plan.package}=={plan.version}"
+    )
+    return [
+        *([needless] if plan.advice.official_wheel_serves else []),
+        *plan.advice.warnings,
+        *([never_built] if plan.advice.built_before is False else []),
+    ]
 
 
 def build_plan(plan: Plan, options: Mapping[str, Any]) -> list[Built]:

@@ -44,6 +44,10 @@ class Arch:
         return f"{self.major}.{self.minor}{self.suffix}{'+PTX' if self.ptx else ''}"
 
 
+# One arch for each generation that tables and grids show.
+GENERATIONS = tuple(map(Arch.parse, ("6.0", "7.0", "7.5", "8.0", "8.9", "9.0", "10.0", "12.0")))
+
+
 def sass_runs_on(code: Arch, gpu: Arch) -> bool:
     if code.suffix == "a" or _EARLY_THOR in ((code.major, code.minor), (gpu.major, gpu.minor)):
         return code.gpu == gpu.gpu
@@ -61,5 +65,5 @@ def merged(archs: Iterable[Arch]) -> tuple[Arch, ...]:
     return tuple(sorted(a for a in unique if a.ptx or replace(a, ptx=True) not in unique))
 
 
-def listed(archs: Iterable[Arch]) -> str:
+def listed(archs: Iterable[Arch | str]) -> str:
     return ", ".join(map(str, archs))

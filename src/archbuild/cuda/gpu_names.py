@@ -23,7 +23,7 @@ class GpuName:
 
 
 def words_of(text: str) -> list[str]:
-    spaced = _GLUED_PREFIX.sub(r"\1 ", re.sub(r"[\W_]+", " ", text.lower()))
+    spaced = _GLUED_PREFIX.sub(r"\1 ", re.sub(r"[^a-z0-9]+", " ", text.lower()))
     return _GLUED_SUFFIX.sub(r" \1", spaced.replace("rtxpro", "rtx pro")).split()
 
 

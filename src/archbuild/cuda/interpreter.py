@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,6 +42,10 @@ def torch_in(site_packages: Path) -> InstalledTorch | None:
     version = re.search(r"^__version__\b[^=\n]*= *['\"]([^'\"]+)", text, re.MULTILINE)
     cuda = re.search(r"^cuda\b[^=\n]*= *['\"](\d+\.\d+)", text, re.MULTILINE)
     return InstalledTorch(version[1], cuda[1] if cuda else None) if version else None
+
+
+def active_python() -> str:
+    return os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or sys.executable
 
 
 def probe_interpreter(name: str) -> Interpreter:

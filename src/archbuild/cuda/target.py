@@ -59,15 +59,16 @@ def resolve_target(
     python: str | None = None,
     glibc: str | None = None,
     image: str | None = None,
+    hardware: Hardware | None = None,
 ) -> Target:
-    """Check the target options and detect what they leave out."""
-    hardware = detect()
+    """Check the target options, and take what they leave out from `hardware` or this machine."""
+    hardware = hardware or detect()
     archs, notes = _archs(arch, hardware)
     is_this_machine = {each.gpu for each in archs} <= set(hardware.archs)
     local_gpus = [gpu for gpu in hardware.gpus if gpu.arch in {each.gpu for each in archs}]
 
-    cuda = _checked("cuda", cuda and re.sub(r"^cu(\d\d)(\d)$", r"\1.\2", cuda))
-    torch = _checked("torch", torch)
+    cuda = checked_version("cuda", cuda and re.sub(r"^cu(\d\d)(\d)$", r"\1.\2", cuda))
+    torch = checked_version("torch", torch)
     if python and (version := re.fullmatch(r"(3\.\d+)(\.\d+)?", python)):
         python = version[1]
     elif python:
@@ -81,11 +82,11 @@ def resolve_target(
     return Target(
         archs=archs,
         gpu_names=tuple(dict.fromkeys(gpu.name for gpu in local_gpus if is_this_machine)),
-        driver=_checked("driver", driver) or (hardware.driver if is_this_machine else None),
+        driver=checked_version("driver", driver) or (hardware.driver if is_this_machine else None),
         cuda=cuda,
         torch=torch,
         python=python,
-        glibc=_checked("glibc", glibc),
+        glibc=checked_version("glibc", glibc),
         image=image,
         machine="aarch64" if is_arm else "x86_64",
         host_python="{}.{}".format(*sys.version_info),
@@ -112,7 +113,7 @@ def _archs(typed: Sequence[str], hardware: Hardware) -> tuple[tuple[Arch, ...], 
     return hardware.archs, list(hardware.notes)
 
 
-def _checked(option: str, value: str | None) -> str | None:
+def checked_version(option: str, value: str | None) -> str | None:
     if value is None:
         return None
     form, example = _FORMS[option]

@@ -54,16 +54,23 @@ def driver_for_sass(cuda: str) -> str:
     return str(table("toolkits")["least_driver"][str(Version(cuda).major)])
 
 
+@cache
 def driver_branch(cuda: str) -> int:
     """The first driver branch that knows this CUDA version, as far as the table goes."""
     branches: dict[str, int] = table("toolkits")["driver_branch"]
     return max((b for v, b in branches.items() if Version(v) <= Version(cuda)), default=0)
 
 
+def driver_for_ptx(isa: tuple[int, int]) -> int:
+    major, minor = isa
+    return driver_branch(table("toolkits")["ptx"].get(f"{major}.{minor}", f"{major + 4}.{minor}"))
+
+
 def driver_for_gpu(arch: Arch) -> int:
     return driver_branch(support_for(arch.gpu).since)
 
 
+@cache
 def driver_reaches(driver: str, least: str | int) -> bool:
     """A driver given as a bare branch, such as 525, stands for the newest of that branch."""
     given = Version(driver).release

@@ -74,6 +74,8 @@ def _known_arch(number: str, ptx: bool) -> Arch:
 
 def _read_names(text: str) -> list[Arch]:
     words = words_of(text)
+    if re.search(r"[^\W\x00-\x7f]", text):
+        raise _unknown_name(text, words)
     gpus: list[Arch] = []
     named_generations = []
     position = 0

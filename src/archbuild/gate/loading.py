@@ -39,7 +39,7 @@ def loadable(tree: WheelTree) -> dict[str, str | None]:
         stem = name.partition(".")[0]
         if not binary.elf or ".so" not in name or folder.startswith(".."):
             continue
-        if binary.elf.names_symbol(f"PyInit_{stem}"):
+        if f"PyInit_{stem}".encode() in binary.elf.symbols(defined=True):
             found[binary.path] = posixpath.join(folder, stem).replace("/", ".")
         elif binary.fatbins:
             found[binary.path] = None

@@ -13,7 +13,7 @@ from archbuild.gate.libraries import declared_dependencies, linkage_faults, prov
 from archbuild.gate.loading import SITE, LoadBench, load_all, loadable
 from archbuild.gate.platform_tag import platform_tag, tag_faults
 from archbuild.gate.wheel_tree import WheelTree
-from archbuild.inspect.elf import Corrupt
+from archbuild.inspect.window import Corrupt
 from archbuild.plan.model import BuildPlan
 from archbuild.wheelhouse.record import Verification, VerifiedBinary
 

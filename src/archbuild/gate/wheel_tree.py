@@ -8,8 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from archbuild.errors import VerificationFailed
-from archbuild.inspect.binary import Binary, open_binary
-from archbuild.inspect.elf import Corrupt, Elf
+from archbuild.inspect.binary import Binary, read_binary
+from archbuild.inspect.elf import Elf
+from archbuild.inspect.window import Corrupt, Window
 
 # Where pip puts the folders of NAME.data, as seen from site-packages.
 _DATA_FOLDERS = {"purelib": "", "platlib": "", "scripts": "../../../bin", "data": "../../.."}
@@ -36,7 +37,7 @@ class WheelTree:
         for file in sorted(filter(Path.is_file, self.root.rglob("*"))):
             path = file.relative_to(self.root).as_posix()
             try:
-                found.append(open_binary(file, path))
+                found.append(read_binary(Window.of(file), path))
             except Corrupt as error:
                 raise VerificationFailed(f"{path} is damaged: {error}.", "Build again.") from error
         return list(filter(None, found))

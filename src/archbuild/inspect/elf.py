@@ -1,42 +1,28 @@
-"""Reads the few parts of a 64-bit little-endian ELF file that matter here, without copying it."""
+"""Reads the few parts of a 64-bit little-endian ELF file that matter here."""
 
+import re
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+
+from archbuild.inspect.window import Corrupt, Window
 
 MAGIC = b"\x7fELF"
 _MACHINE_CUDA = 190
-_SECTION = struct.Struct("<IIQQQQIIQQ")
+_SECTION = "<IIQQQQIIQQ"
+_SECTION_SIZE = struct.calcsize(_SECTION)
 _SECTION_NOBITS = 8
 _EXTENDED_INDEX = 0xFFFF
 _MAX_NAME = 4096
 _NEEDED, _SONAME, _RPATH, _RUNPATH = 1, 14, 15, 29
-
-
-class Corrupt(Exception):
-    """A file is cut short, or its headers contradict each other."""
-
-
-def unpack(layout: str | struct.Struct, data: memoryview, offset: int) -> tuple[Any, ...]:
-    layout = struct.Struct(layout) if isinstance(layout, str) else layout
-    return layout.unpack(part(data, offset, layout.size))
-
-
-def part(data: memoryview, offset: int, size: int) -> memoryview:
-    if offset + size > len(data):
-        raise Corrupt("it is cut short, or a header points past its end")
-    return data[offset : offset + size]
-
-
-def string_at(table: memoryview, offset: int) -> str:
-    return bytes(table[offset : offset + _MAX_NAME]).partition(b"\0")[0].decode(errors="replace")
+_GLOBAL = 1
 
 
 @dataclass(frozen=True)
 class Section:
     name: str
-    data: memoryview
+    data: Window
 
 
 @dataclass(frozen=True)
@@ -46,55 +32,75 @@ class Linkage:
     rpath: tuple[str, ...]
 
 
-def is_supported_elf(data: memoryview) -> bool:
-    return data[:6] == MAGIC + b"\x02\x01"
+def is_supported_elf(data: Window) -> bool:
+    return data.read(0, 6) == MAGIC + b"\x02\x01"
+
+
+def _name_at(table: bytes, offset: int) -> bytes:
+    end = table.find(b"\0", offset, offset + _MAX_NAME)
+    return table[offset : end if end >= 0 else offset + _MAX_NAME]
+
+
+def _rows(layout: str, table: bytes) -> Iterator[tuple[int, ...]]:
+    return struct.iter_unpack(layout, table[: len(table) - len(table) % struct.calcsize(layout)])
 
 
 class Elf:
-    def __init__(self, data: memoryview) -> None:
-        self.data = data
-        self.os_abi, self.abi_version = unpack("BB", data, 7)
-        self.is_cubin = unpack("<H", data, 18)[0] == _MACHINE_CUDA
-        self.flags: int = unpack("<I", data, 48)[0]
+    def __init__(self, data: Window) -> None:
+        self._data = data
+        header = data.unpack("<7xB10xH20xQI8xHH", 0)
+        self.os_abi, machine, self._table, self.flags, self._count, self._names_index = header
+        self.is_cubin = machine == _MACHINE_CUDA
 
     @cached_property
     def sections(self) -> list[Section]:
-        (start,) = unpack("<Q", self.data, 40)
-        count, names_index = unpack("<HH", self.data, 60)
-        if not start:
+        if not self._table:
             return []
         # With over 65,279 sections, the first header holds the real numbers.
-        first = unpack(_SECTION, self.data, start)
-        count = count or first[5]
-        names_index = first[6] if names_index == _EXTENDED_INDEX else names_index
-        headers = list(_SECTION.iter_unpack(part(self.data, start, count * _SECTION.size)))
+        first = self._data.unpack(_SECTION, self._table)
+        count = self._count or first[5]
+        names_index = first[6] if self._names_index == _EXTENDED_INDEX else self._names_index
+        headers = list(_rows(_SECTION, self._data.part(self._table, count * _SECTION_SIZE).read()))
         if names_index >= count:
             raise Corrupt("its table of section names is missing")
-        names = part(self.data, *headers[names_index][4:6])
+        names = self._data.part(*headers[names_index][4:6]).read()
         return [
-            # A cubin's shared and global memory sections have a size but no bytes.
-            Section(string_at(names, name), self.data[offset : offset + size])
-            if self.is_cubin
-            else Section(string_at(names, name), part(self.data, offset, size))
+            Section(_name_at(names, name).decode(errors="replace"), self._data.part(offset, size))
             for name, kind, _, _, offset, size, *_ in headers[1:]
-            if kind != _SECTION_NOBITS
+            # A cubin's memory sections have a size but no bytes, under types of their own.
+            if kind != _SECTION_NOBITS and not (self.is_cubin and offset + size > self._data.size)
         ]
 
-    def section(self, name: str) -> memoryview | None:
+    def section(self, name: str) -> Window | None:
         return next((section.data for section in self.sections if section.name == name), None)
+
+    def content(self, section: str) -> bytes:
+        window = self.section(section)
+        return window.read() if window else b""
 
     @cached_property
     def linkage(self) -> Linkage:
-        dynamic, strings = self.section(".dynamic"), self.section(".dynstr")
-        if dynamic is None or strings is None:
-            return Linkage((), None, ())
-        entries = list(struct.iter_unpack("<qQ", dynamic[: len(dynamic) // 16 * 16]))
+        entries, strings = list(_rows("<qQ", self.content(".dynamic"))), self.section(".dynstr")
 
         def values(*tags: int) -> tuple[str, ...]:
-            return tuple(string_at(strings, value) for tag, value in entries if tag in tags)
+            if not strings:
+                return ()
+            offsets = (value for tag, value in entries if tag in tags and value < strings.size)
+            names = (_name_at(strings.read(offset, _MAX_NAME), 0) for offset in offsets)
+            return tuple(name.decode(errors="replace") for name in names)
 
         rpath = tuple(entry for path in values(_RPATH, _RUNPATH) for entry in path.split(":"))
         return Linkage(values(_NEEDED), next(iter(values(_SONAME)), None), rpath)
 
-    def names_symbol(self, symbol: str) -> bool:
-        return symbol.encode() + b"\0" in bytes(self.section(".dynstr") or b"")
+    def symbols(self, defined: bool) -> set[bytes]:
+        """The dynamic symbols that it offers, or those that it can't load without."""
+        strings = self.content(".dynstr")
+        return {
+            _name_at(strings, name)
+            for name, info, section in _rows("<IBxH16x", self.content(".dynsym"))
+            if (section if defined else not section and info >> 4 == _GLOBAL)
+        }
+
+    def least_glibc(self) -> str | None:
+        minors = re.findall(rb"\0GLIBC_2\.(\d{1,3})\b", self.content(".dynstr"))
+        return f"2.{max(map(int, minors))}" if minors else None

@@ -1,6 +1,5 @@
 """Reads fatbins, NVIDIA's undocumented container of GPU code. docs/gate.md gives the layout."""
 
-import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,34 +7,41 @@ from functools import cached_property
 from typing import Literal
 
 from archbuild.cuda.arch import Arch, ptx_runs_on, sass_runs_on
-from archbuild.inspect.elf import Corrupt, Elf, is_supported_elf, part, unpack
+from archbuild.cuda.toolkits import driver_for_ptx, driver_reaches
+from archbuild.inspect.elf import Elf, is_supported_elf
+from archbuild.inspect.window import MAX_READ, Corrupt, Window
 
 MAGIC = struct.pack("<I", 0xBA55ED50)
-_HEADER = struct.Struct("<4sHHQ")
-_ENTRY = struct.Struct("<HHIQIIHHIIIQ")
+_HEADER, _HEADER_SIZE = "<4s2xHQ", 16
+_ENTRY, _ENTRY_SIZE = "<H2xIQI4xHHI8xQ8xQ", 64
 _KINDS: dict[int, Literal["ptx", "sass"]] = {1: "ptx", 2: "sass"}
 _LZ4, _ZSTD, _SUFFIX_A, _SUFFIX_F = 0x2000, 0x8000, 0x100000, 0x200000
-_UNPACKED_SIZE_AT = 56
-_MAX_UNPACKED = 2 << 30
-_NOT_ZERO = re.compile(rb"[^\0]")
+# Code without kernels takes a few kB. Beyond this size it isn't worth unpacking to make sure.
+_SURELY_KERNELS = 8 << 20
 
 
 @dataclass(frozen=True)
 class Code:
-    """One cubin, or one PTX module."""
+    """One cubin, or one PTX module. `isa` is the version of the PTX language."""
 
     kind: Literal["ptx", "sass"]
     arch: Arch
-    stored: memoryview
+    stored: Window
+    isa: tuple[int, int] = (0, 0)
     compression: int = 0
     unpacked_size: int = 0
 
-    def runs_on(self, gpu: Arch) -> bool:
-        return (sass_runs_on if self.kind == "sass" else ptx_runs_on)(self.arch, gpu)
+    def runs_on(self, gpu: Arch, driver: str | None = None) -> bool:
+        if self.kind == "sass":
+            return sass_runs_on(self.arch, gpu)
+        is_understood = not driver or driver_reaches(driver, driver_for_ptx(self.isa))
+        return is_understood and ptx_runs_on(self.arch, gpu)
 
     def has_kernels(self) -> bool:
+        if max(self.stored.size, self.unpacked_size) > _SURELY_KERNELS:
+            return True
         if self.kind == "ptx":
-            return re.search(rb"\.entry\s", self._unpacked()) is not None
+            return b".entry" in self._unpacked().read()
         return bool(self.kernel_sizes())
 
     def kernel_sizes(self) -> dict[str, int]:
@@ -44,25 +50,27 @@ class Code:
         if not is_supported_elf(cubin):
             raise Corrupt("a fatbin holds machine code that is no cubin")
         return {
-            section.name.removeprefix(".text."): len(section.data)
+            section.name.removeprefix(".text."): section.data.size
             for section in Elf(cubin).sections
             if section.name.startswith(".text.")
         }
 
-    def _unpacked(self) -> memoryview:
+    def _unpacked(self) -> Window:
         if not self.compression:
             return self.stored
-        if self.unpacked_size > _MAX_UNPACKED:
-            raise Corrupt("a fatbin claims to unpack to over 2 GB")
+        if self.unpacked_size > MAX_READ:
+            raise Corrupt(f"a fatbin claims to unpack to over {MAX_READ >> 20} MB")
         import lz4.block
         import zstandard
 
+        packed = self.stored.read()
         try:
             if self.compression == _LZ4:
-                return memoryview(lz4.block.decompress(self.stored, self.unpacked_size))
-            reader = zstandard.ZstdDecompressor().stream_reader(bytes(self.stored))
-            return memoryview(reader.read(self.unpacked_size))
-        except (lz4.block.LZ4BlockError, zstandard.ZstdError, ValueError, OverflowError) as error:
+                return Window.of(lz4.block.decompress(packed, self.unpacked_size))
+            return Window.of(
+                zstandard.ZstdDecompressor().stream_reader(packed).read(self.unpacked_size)
+            )
+        except (lz4.block.LZ4BlockError, zstandard.ZstdError, ValueError) as error:
             raise Corrupt("a fatbin's compressed code doesn't unpack") from error
 
 
@@ -74,7 +82,7 @@ class Fatbin:
 
     @cached_property
     def has_kernels(self) -> bool:
-        by_size = sorted(self.code, key=lambda code: len(code.stored))
+        by_size = sorted(self.code, key=lambda code: code.stored.size)
         return any(code.has_kernels() for code in by_size)
 
     def archs(self, kind: str | None = None) -> list[Arch]:
@@ -83,36 +91,41 @@ class Fatbin:
     def runs_natively_on(self, gpu: Arch) -> bool:
         return any(code.runs_on(gpu) for code in self.code if code.kind == "sass")
 
-    def runs_on(self, gpu: Arch) -> bool:
-        return any(code.runs_on(gpu) for code in self.code)
+    def runs_on(self, gpu: Arch, driver: str | None = None) -> bool:
+        return any(code.runs_on(gpu, driver) for code in self.code)
 
 
-def read_fatbins(data: memoryview) -> Iterator[Fatbin]:
+def read_fatbins(data: Window) -> Iterator[Fatbin]:
     offset = 0
-    while found := _NOT_ZERO.search(data, offset):
-        offset = found.start()
-        magic, _, header_size, size = unpack(_HEADER, data, offset)
-        if magic != MAGIC or header_size < _HEADER.size:
+    while ahead := data.read(offset, 256):
+        # The linker pads between fatbins with zeros.
+        padding = len(ahead) - len(ahead.lstrip(b"\0"))
+        offset += padding
+        if padding == len(ahead):
+            continue
+        magic, header_size, size = data.unpack(_HEADER, offset)
+        if magic != MAGIC or header_size < _HEADER_SIZE:
             raise Corrupt("a fatbin has a damaged header")
-        yield Fatbin(tuple(_entries(part(data, offset + header_size, size))))
+        yield Fatbin(tuple(_entries(data.part(offset + header_size, size))))
         offset += header_size + size
 
 
-def _entries(data: memoryview) -> Iterator[Code]:
+def _entries(data: Window) -> Iterator[Code]:
     offset = 0
-    while offset < len(data):
-        kind, _, header_size, size, packed, _, _, _, number, _, _, flags = unpack(
-            _ENTRY, data, offset
+    while offset < data.size:
+        kind, header_size, size, packed, minor, major, number, flags, unpacked = data.unpack(
+            _ENTRY, offset
         )
-        if header_size < _ENTRY.size:
+        if header_size < _ENTRY_SIZE:
             raise Corrupt("a fatbin has a damaged entry")
-        stored = part(data, offset + header_size, size)
+        stored = data.part(offset + header_size, size)
         if kind in _KINDS:
+            if not 10 <= number < 1000:
+                raise Corrupt(f"a fatbin names the architecture {number}")
             suffix = "a" if flags & _SUFFIX_A else "f" if flags & _SUFFIX_F else ""
-            arch = Arch(number // 10, number % 10, suffix)
+            code = (_KINDS[kind], Arch(number // 10, number % 10, suffix))
             if compression := flags & (_LZ4 | _ZSTD):
-                (unpacked_size,) = unpack("<Q", data, offset + _UNPACKED_SIZE_AT)
-                yield Code(_KINDS[kind], arch, stored[:packed], compression, unpacked_size)
+                yield Code(*code, stored.part(0, packed), (major, minor), compression, unpacked)
             else:
-                yield Code(_KINDS[kind], arch, stored)
+                yield Code(*code, stored, (major, minor))
         offset += header_size + size

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from packaging.version import Version
 
 from archbuild.cuda.arch import Arch, listed
+from archbuild.cuda.packages import official_wheels
 from archbuild.cuda.target import Target
 from archbuild.cuda.toolkits import driver_branch, driver_for_sass, driver_reaches
 from archbuild.cuda.torch_builds import build_requirements, rival_flavours
@@ -53,6 +54,7 @@ def assemble(
             modules=settings.modules,
             exemptions=settings.exemptions,
         ),
+        official_wheel_serves=_official_wheel_serves(package, candidate, recipe, target),
         local_path=candidate.local_path,
     )
     plan = BuildPlan(
@@ -84,6 +86,20 @@ def assemble(
         return plan
     advice = advice.model_copy(update={"built_before": plan.combination in package.built})
     return plan.model_copy(update={"advice": advice})
+
+
+def _official_wheel_serves(
+    package: Package, candidate: Candidate, recipe: Evaluated, target: Target
+) -> bool:
+    wheel = official_wheels(package.name).get(candidate.version or "")
+    if not wheel or candidate.local_path or target.machine != "x86_64":
+        return False
+    glibc = target.glibc or target.host_glibc
+    flavour = (target.torch or "").partition("+cu")[2]
+    asked_majors = {text[:2] for text in (target.cuda, flavour) if text}
+    uses = " ".join(name for name, choice in recipe.toggles.items() if choice.value != "OFF")
+    serves = all(wheel.serves(arch, target.driver, glibc, uses) for arch in target.archs)
+    return serves and asked_majors <= {wheel.cuda}
 
 
 def _torch_pin(stack: Stack, companions: dict[str, str], target: Target) -> TorchPin | None:

@@ -63,6 +63,7 @@ class Advice(Frozen):
     reasons: dict[str, str]
     warnings: tuple[str, ...]
     expectations: Expectations
+    official_wheel_serves: bool = False
     built_before: bool | None = None
     local_path: Path | None = Field(default=None, exclude=True)
 

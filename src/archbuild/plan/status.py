@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from archbuild.cuda.arch import Arch
+from archbuild.cuda.arch import GENERATIONS, Arch
 from archbuild.cuda.target import Target
 from archbuild.errors import Refused
 from archbuild.plan.planner import make_plan
 from archbuild.recipe.catalog import built_records
 from archbuild.recipe.package import Package
-
-GENERATIONS = tuple(map(Arch.parse, ("6.0", "7.0", "7.5", "8.0", "8.9", "9.0", "10.0", "12.0")))
 
 
 @dataclass(frozen=True)

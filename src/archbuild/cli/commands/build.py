@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
-from archbuild.cli.options import build_options, json_option, request_options
-from archbuild.cli.output import print_json
+from archbuild.cli.options import build_options, request_options
+from archbuild.cli.output import json_option, print_json
 from archbuild.cli.request import build_plan, plan_request
 from archbuild.cli.wheels import built_json, print_built
 from archbuild.wheelhouse.command import install_command

@@ -1,17 +1,15 @@
-import os
 import re
-import sys
 from typing import Any
 
 import click
 
 from archbuild.build.install import INSTALLERS, check_installable, install
-from archbuild.cli.options import build_options, json_option, request_options
-from archbuild.cli.output import print_json
+from archbuild.cli.options import build_options, request_options
+from archbuild.cli.output import json_option, print_json
 from archbuild.cli.request import build_plan, plan_request
 from archbuild.cli.wheels import built_json, print_built
 from archbuild.cuda.detect import detect
-from archbuild.cuda.interpreter import probe_interpreter
+from archbuild.cuda.interpreter import active_python, probe_interpreter
 from archbuild.wheelhouse.command import install_command
 
 
@@ -33,8 +31,7 @@ def command(as_json: bool, installer: str, **options: Any) -> None:
     \b
       archbuild install vllm --python .venv/bin/python
     """
-    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or sys.executable
-    named = re.sub(r"^(3\.\d+)$", r"python\1", options["python"] or active)
+    named = re.sub(r"^(3\.\d+)$", r"python\1", options["python"] or active_python())
     interpreter = probe_interpreter(named)
     plan, _ = plan_request(options | {"python": str(interpreter.executable)})
     hardware = detect()

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from archbuild.cli.options import json_option, wheelhouse_option
-from archbuild.cli.output import print_json, print_table
+from archbuild.cli.options import wheelhouse_option
+from archbuild.cli.output import json_option, print_json, print_table
 from archbuild.cli.wheels import wheel_json
 from archbuild.wheelhouse.store import Wheelhouse
 

@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
-from archbuild.cli.options import build_options, json_option, request_options
-from archbuild.cli.output import print_json, print_table
+from archbuild.cli.options import build_options, request_options
+from archbuild.cli.output import json_option, print_json, print_table
 from archbuild.cli.request import plan_request, warnings_of
 from archbuild.cuda.arch import listed
 from archbuild.cuda.target import Target
@@ -54,6 +54,7 @@ def _as_json(build: BuildPlan) -> dict[str, Any]:
         "sources": {name: str(source) for name, source in build.extra_sources.items()},
         "reasons": reasons,
         "warnings": warnings_of(build),
+        "official_wheel_serves": build.advice.official_wheel_serves,
         "built_before": build.advice.built_before,
     }
 

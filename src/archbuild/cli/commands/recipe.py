@@ -2,12 +2,13 @@ from pathlib import Path
 
 import click
 
-from archbuild.cli.options import cache_option, json_option, recipes_option
-from archbuild.cli.output import print_json, print_table
+from archbuild.cli.options import cache_option, recipes_option
+from archbuild.cli.output import json_option, print_json, print_table
 from archbuild.cli.watcher import TerminalWatcher
+from archbuild.cuda.arch import GENERATIONS
 from archbuild.errors import BadInput, suggest
 from archbuild.files import parse_toml, read_text
-from archbuild.plan.status import GENERATIONS, recipe_status
+from archbuild.plan.status import recipe_status
 from archbuild.recipe.catalog import load_package, recipe_files
 
 

@@ -1,0 +1,111 @@
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from archbuild.cli.output import gpus_json, json_option, print_json
+from archbuild.cli.report import load_report, report_option
+from archbuild.cuda.detect import Gpu, Hardware, detect
+from archbuild.cuda.interpreter import active_python, probe_interpreter
+from archbuild.cuda.target import checked_version, host_glibc
+from archbuild.cuda.typed_archs import parse_archs
+from archbuild.doctor.diagnosis import Diagnosis
+from archbuild.errors import BadInput
+
+
+@click.command("doctor")
+@click.option("--python", metavar="EXE", help="The environment to check. Default: the active one.")
+@report_option
+@click.option("--arch", multiple=True, help="The GPU, in place of the detected or reported one.")
+@click.option("--driver", help="The driver, likewise.")
+@click.option("--glibc", help="The glibc, likewise.")
+@json_option
+def command(
+    python: str | None,
+    report: str | None,
+    arch: tuple[str, ...],
+    driver: str | None,
+    glibc: str | None,
+    as_json: bool,
+) -> int:
+    """Say why GPU code fails, and the cheapest fix.
+
+    \b
+      archbuild doctor --python .venv/bin/python
+      archbuild doctor --report issue.txt
+    """
+    if python and report:
+        raise BadInput("--python and --report name two machines", "Give one of them.")
+    driver, glibc = checked_version("driver", driver), checked_version("glibc", glibc)
+    if report:
+        from archbuild.doctor.from_report import diagnose_report, machine_in
+
+        parsed = load_report(report)
+        machine = machine_in(parsed)
+        hardware = _as_given(machine.hardware, arch, driver, is_named_machine=True)
+        diagnosis = diagnose_report(
+            parsed, replace(machine, hardware=hardware, glibc=glibc or machine.glibc)
+        )
+    else:
+        from archbuild.doctor.from_environment import diagnose_environment
+
+        interpreter = probe_interpreter(python or active_python())
+        hardware = _as_given(detect(), arch, driver, is_named_machine=False)
+        if not hardware.archs:
+            message = "\n".join(["no --arch, and no known NVIDIA GPU here", *hardware.notes])
+            raise BadInput(message, "Name the GPU to check for, such as --arch T4.")
+        diagnosis = diagnose_environment(interpreter, hardware, glibc or host_glibc())
+    if as_json:
+        print_json(_as_json(diagnosis))
+    else:
+        _print(diagnosis)
+    return int(diagnosis.findings[0].cause != "none")
+
+
+def _as_given(
+    found: Hardware, arch: tuple[str, ...], driver: str | None, is_named_machine: bool
+) -> Hardware:
+    if not arch:
+        return replace(found, driver=driver or found.driver)
+    archs = sorted({each.gpu for each in parse_archs(";".join(arch))})
+    gpus = [next((g for g in found.gpus if g.arch == a), Gpu(f"a {a} GPU", a)) for a in archs]
+    # This machine's driver says nothing about a GPU that it doesn't have.
+    keeps_driver = is_named_machine or set(archs) <= set(found.archs)
+    return Hardware(tuple(gpus), driver or (found.driver if keeps_driver else None))
+
+
+def _as_json(diagnosis: Diagnosis) -> dict[str, Any]:
+    verdict, machine = diagnosis.findings[0], diagnosis.machine
+    return {
+        **gpus_json(machine.hardware),
+        "packages": machine.packages,
+        "cause": verdict.cause,
+        "culprit": verdict.culprit,
+        "rebuild_helps": verdict.rebuild_helps,
+        "summary": verdict.summary,
+        "evidence": verdict.evidence,
+        "fixes": [{"summary": fix.summary, "command": fix.command} for fix in diagnosis.fixes],
+        "also": [
+            {"cause": each.cause, "culprit": each.culprit, "summary": each.summary}
+            for each in diagnosis.findings[1:]
+        ],
+        "notes": diagnosis.notes,
+    }
+
+
+def _print(diagnosis: Diagnosis) -> None:
+    verdict, machine = diagnosis.findings[0], diagnosis.machine
+    gpus = [f"{gpu.name} ({gpu.arch or 'unknown'})" for gpu in machine.hardware.gpus]
+    facts = {"driver": machine.hardware.driver, "torch": machine.torch}
+    known = [f"{name} {value}" for name, value in facts.items() if value]
+    click.echo(", ".join([*(gpus or ["unknown GPU"]), *known]))
+    click.echo(f"\n{verdict.cause}: {verdict.summary}")
+    for line in verdict.evidence:
+        click.echo(f"  {line}")
+    if diagnosis.fixes:
+        click.echo("\nNext:" if verdict.cause == "unknown" else "\nFixes, cheapest first:")
+    for number, fix in enumerate(diagnosis.fixes, start=1):
+        click.echo(f"  {number}. {fix.summary}" + (f"\n     {fix.command}" if fix.command else ""))
+    others = [f"also: {each.summary}" for each in diagnosis.findings[1:]]
+    if rest := [*others, *(f"note: {note}" for note in diagnosis.notes)]:
+        click.echo("\n" + "\n".join(rest))

@@ -1,0 +1,105 @@
+"""What is known about packages with GPU code, and about their official wheels."""
+
+import re
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from functools import cache
+
+from packaging.version import Version
+
+from archbuild.cuda.arch import Arch
+from archbuild.cuda.facts import table
+from archbuild.cuda.toolkits import driver_for_sass, driver_reaches
+from archbuild.cuda.torch_builds import torch_builds
+
+
+@dataclass(frozen=True)
+class KernelPackage:
+    """data/packages.toml explains the fields."""
+
+    distributions: list[str]
+    modules: list[str] = field(default_factory=list)
+    marks: str | None = None
+    within: str | None = None
+    recipe: str | None = None
+    least_arch: str | None = None
+    way_out: str = ""
+    optional: list[str] = field(default_factory=list)
+    features: dict[str, str] = field(default_factory=dict)
+    per_file: bool = False
+    variants: bool = False
+    follows_torch: bool = False
+    mostly_python: bool = False
+    jit: str | None = None
+
+    def is_optional(self, binary: str) -> bool:
+        return any(fnmatch(binary, pattern) for pattern in self.optional)
+
+    def loads(self, binary: str, text: str | None = None) -> bool:
+        """Whether a run that `text` tells of, or any run, can load this binary."""
+        words = [words for pattern, words in self.features.items() if fnmatch(binary, pattern)]
+        is_used = text is None or all(re.search(each, text, re.IGNORECASE) for each in words)
+        return is_used and not self.is_optional(binary)
+
+    def can_serve(self, gpu: Arch) -> bool:
+        return not self.least_arch or gpu >= Arch.parse(self.least_arch)
+
+
+@cache
+def kernel_packages() -> list[KernelPackage]:
+    return [KernelPackage(**row) for row in table("packages")["package"]]
+
+
+def known_package(distribution: str) -> KernelPackage | None:
+    plain = re.sub(r"-cu\d+$", "", distribution)
+    return next((each for each in kernel_packages() if plain in each.distributions), None)
+
+
+@dataclass(frozen=True)
+class OfficialWheel:
+    """An x86_64 wheel on PyPI. `binaries` has, for each, the GPUs that it holds any code for;
+    `jit` has the driver branch for the GPUs that some kernels reach only as PTX."""
+
+    name: str
+    version: str
+    glibc: str
+    binaries: dict[str, list[str]]
+    jit: dict[str, int]
+    cuda: str | None = None
+    torch: str | None = None
+
+    def lacking(self, gpu: Arch, text: str | None = None) -> list[str]:
+        package = known_package(self.name) or KernelPackage([self.name])
+        return [
+            binary
+            for binary, gpus in self.binaries.items()
+            if str(gpu.gpu) not in gpus and package.loads(binary, text)
+        ]
+
+    def least_driver(self, gpu: Arch) -> str:
+        for_sass = driver_for_sass(self.cuda or "11")
+        return max(for_sass, str(self.jit.get(str(gpu.gpu), 0)), key=Version)
+
+    def serves(
+        self, gpu: Arch, driver: str | None, glibc: str | None, uses: str | None = None
+    ) -> bool:
+        """`uses` names the features that matter; without it, all do."""
+        torches = [t for t in torch_builds("x86_64") if t.default and t.version == self.torch]
+        least_glibc = max([self.glibc, *(torch.glibc for torch in torches)], key=Version)
+        return (
+            not self.lacking(gpu, uses)
+            and all(torch.covers(gpu) for torch in torches)
+            and (not driver or driver_reaches(driver, self.least_driver(gpu)))
+            and (not glibc or Version(glibc) >= Version(least_glibc))
+        )
+
+
+@cache
+def official_wheels(name: str) -> dict[str, OfficialWheel]:
+    """By version, newest first."""
+    rows = [
+        OfficialWheel(**row) for row in table("official-wheels")["wheel"] if row["name"] == name
+    ]
+    return {
+        row.version: row for row in sorted(rows, key=lambda r: Version(r.version), reverse=True)
+    }

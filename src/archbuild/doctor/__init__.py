@@ -1,0 +1,1 @@
+"""Why GPU code fails, and the cheapest fix: from an environment, or from a pasted report."""

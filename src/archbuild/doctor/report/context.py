@@ -1,0 +1,133 @@
+"""Tells what a report says of the failing machine from what it says of others."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from archbuild.doctor.report.text import Line
+
+_GOOD = r"works?|working|worked|fine|ok|okay|good|succeeds?|successful(?:ly)?|perfectly|normally"
+_TROUBLE = r"problems?|issues?|errors?|trouble|crash(?:es)?|complaints?"
+_DENIED = re.compile(
+    r"(?:n't|\bnot|\bnever|\bno longer|\bstopped|\bcannot|\bunable to)\s+"
+    rf"(?:\w+\s+){{0,4}}?(?:{_GOOD}|runs?|start|load|import)\b"
+)
+_NO_TROUBLE = re.compile(
+    rf"\b(?:no|without)\s+(?:\w+\s+){{0,2}}(?:{_TROUBLE})\b"
+    r"|(?:n't|\bnot|\bnever)\s+(?:\w+\s+){0,2}(?:happens?|occurs?|reproduce|fails?|crash|affected)"
+)
+_FAILS = re.compile(
+    rf"\b(?:fail\w*|crash\w*|dies|died|broke\w*|breaks|falls over|throws|raises|{_TROUBLE}|"
+    r"aborts|happens|occurs|get this|getting this)\b"
+)
+_WORKS = re.compile(
+    rf"\b(?:{_GOOD}|happy|unaffected|(?:also|still|it|same \w+|where \w+) r[au]ns?|had been)\b"
+)
+_ELSEWHERE = re.compile(
+    r"\b(?:colleague|coworker|friend|someone|others|other people|another user|as well|the author|"
+    r"would like|i'd like|plan(?:ning)? to|thinking (?:of|about)|buy|should i|cloned from|"
+    r"(?<!the )(?<!a )(?:built|compiled|made|trained|quantized|developed|tested)(?: \w+){0,4} on|"
+    r"build (?:machine|host|server)|recommend\w*|suggest\w*|readme|docs?|tutorial|guide|blog|"
+    r"paper|only supports?|requires?|needs?|used to|no access|(?:don't|do not) have)\b"
+)
+_CHANGED = re.compile(r"\b(?:upgrad|switch|mov|migrat|went|chang|replac|swap)\w*\b", re.IGNORECASE)
+_CLAUSE_END = re.compile(
+    r"(?<=[.!?;])[\"')`]?\s+|\b(?:but|while|whereas|however|although|though|unlike|except|until)\b"
+    r"|,\s*(?=(?:and\s+)?(?:on|yet|so|not|then)\b)|,\s+and\b"
+    r"|\band\s+(?=(?:then |now )?(?:deploy|run|ran|ship|cop|mov|serv|fail|crash))",
+    re.IGNORECASE,
+)
+# How tools start their lines, and what only they put in them.
+_OUTPUT_START = re.compile(
+    r"[|+$!=`\[(]|File \"|[\w.]*(?:Error|Exception|Warning)\b[:(]|\d{4}-\d\d-\d\d|[\w-]+ +\| "
+    r"|(?:INFO|WARN|WARNING|ERROR|DEBUG|CUDA [Ee]rror|[Ee]rror(?::| in| no))\b"
+)
+_OUTPUT_ANYWHERE = re.compile(r"\d\d:\d\d:\d\d|\S {3,}\S|\.py:\d+:")
+_EVERYDAY_WORDS = re.compile(
+    r"\b(?:i|my|we|our|the|a|an|on|with|and|but|it|is|was|to|this|after|when|for|in|of)\b",
+    re.IGNORECASE,
+)
+_QUOTED_OUTPUT = re.compile(r"\"[^\"]{25,}\"|`[^`]{25,}`")
+_REPLY = re.compile(r"^(?:reply|comment|answer|re|@\w+)\b[^:]{0,30}:", re.IGNORECASE)
+_A_MACHINE = re.compile(
+    r"machine|host|server|node|box|pc\b|laptop|desktop|workstation|env|setup|one\b"
+)
+_LONGEST_PARAGRAPH = 12
+
+
+class Role(Enum):
+    FAILS = "fails"
+    PLAIN = "plain"
+    ELSEWHERE = "elsewhere"
+
+
+@dataclass(frozen=True)
+class Clause:
+    line: Line
+    text: str
+    role: Role
+
+
+def is_output(text: str) -> bool:
+    return bool(_OUTPUT_START.match(text) or _OUTPUT_ANYWHERE.search(text))
+
+
+def is_prose(text: str) -> bool:
+    return not is_output(text) and len(_EVERYDAY_WORDS.findall(text)) >= 2
+
+
+def role_of(clause: str) -> Role:
+    text = clause.lower()
+    if _NO_TROUBLE.search(text):
+        return Role.ELSEWHERE
+    if _DENIED.search(text) or _FAILS.search(text):
+        is_someone_elses = re.search(r"\b(?:others|other people|someone|another user)\b", text)
+        return Role.ELSEWHERE if is_someone_elses else Role.FAILS
+    return Role.ELSEWHERE if _WORKS.search(text) or _ELSEWHERE.search(text) else Role.PLAIN
+
+
+def clauses(lines: Sequence[Line]) -> Iterator[Clause]:
+    """All that people wrote themselves, clause by clause. Sentences may wrap."""
+    paragraph: list[Line] = []
+    for line in [*lines, Line(0, "")]:
+        text = line.text
+        is_written = bool(text) and not is_output(text)
+        wraps = is_written and paragraph and is_prose(paragraph[-1].text) and text[0] not in "-*#"
+        if paragraph and (not wraps or len(paragraph) >= _LONGEST_PARAGRAPH):
+            yield from _split(paragraph)
+            paragraph = []
+        if is_written:
+            paragraph.append(line)
+
+
+def _split(paragraph: Sequence[Line]) -> Iterator[Clause]:
+    text = _QUOTED_OUTPUT.sub(" an error ", " ".join(line.text for line in paragraph))
+    is_reply = bool(_REPLY.match(text))
+    for clause in filter(str.strip, _CLAUSE_END.split(text)):
+        line = next((each for each in paragraph if clause.strip()[:20] in each.text), paragraph[0])
+        # "Moved from a T4 to an L4" and "replaced the T4 with an L4" leave the T4 behind.
+        change = _CHANGED.search(clause)
+        turn = change and re.search(r"\b(?:to|with|for)\b", clause[change.end() :])
+        if change and turn:
+            cut = change.end() + turn.start()
+            yield Clause(line, clause[: change.start()], Role.PLAIN)
+            yield Clause(line, clause[change.start() : cut], Role.ELSEWHERE)
+            clause = clause[cut:]
+        yield Clause(line, clause, Role.ELSEWHERE if is_reply else role_of(clause))
+
+
+def without_other_machines(lines: Sequence[Line]) -> list[Line]:
+    """Drops the output that prose introduces as another machine's: "This one works:"."""
+    kept, skipping = [], False
+    for line in lines:
+        text = line.text.strip("#*_ ").lower()
+        is_heading = (text.endswith(":") or line.text.startswith("#")) and not is_output(text)
+        last_clause = _CLAUSE_END.split(text)[-1] if is_heading else ""
+        if _A_MACHINE.search(last_clause):
+            skipping = role_of(last_clause) is Role.ELSEWHERE and "following" not in text
+        elif "traceback" in text or (is_prose(text) and len(text.split()) > 5):
+            skipping = False
+        if not skipping or is_heading:
+            kept.append(line)
+    return kept

@@ -1,0 +1,111 @@
+"""The error that a report is about, and the traceback that leads to it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from archbuild.cuda.facts import table
+from archbuild.cuda.packages import kernel_packages
+from archbuild.doctor.report.context import is_prose
+from archbuild.doctor.report.text import Line
+
+_FRAME = re.compile(
+    r'File "([^"]{1,400})", line |File ([/~]\S{1,400}\.py):\d|(/\S{1,400}\.py)(?::\d{1,6})? in '
+)
+_INSTALLED = re.compile(r"(?:site|dist)-packages/(?:[^/]{1,100}\.egg/)?([A-Za-z_]\w{0,60})")
+_WARNING = re.compile(r"\bWARN(?:ING)?\b|Warning:|\bINFO\b|[Ff]alling back")
+_NEW_TRACEBACK = re.compile(r"Traceback \(most recent|During handling of|direct cause of")
+_MOST_FRAMES = 200
+_MOST_REPEATS = 4
+_LINES_BETWEEN_FRAMES = 12
+
+
+@dataclass(frozen=True)
+class Signature:
+    """data/errors.toml explains the fields."""
+
+    kind: str
+    pattern: re.Pattern[str]
+    feature: str = ""
+    least_arch: str | None = None
+    said_by: dict[str, str] = field(default_factory=dict)
+    flag: str = ""
+
+
+@dataclass(frozen=True)
+class Frame:
+    """`module` is the top-level package, where the path shows it; `code` is the line it ran."""
+
+    path: str
+    module: str | None
+    line: Line
+    code: str = ""
+
+
+@dataclass(frozen=True)
+class Failure:
+    signature: Signature
+    line: Line
+    frames: tuple[Frame, ...]
+    nearby: tuple[Line, ...]
+
+
+@cache
+def _signatures() -> list[Signature]:
+    rows = table("errors")["error"]
+    return [
+        Signature(**row | {"pattern": re.compile(row["pattern"], re.IGNORECASE)}) for row in rows
+    ]
+
+
+def module_in(path: str) -> str | None:
+    path = path.replace("\\\\", "/").replace("\\", "/")
+    if installed := _INSTALLED.findall(path):
+        return str(installed[-1])
+    # A checkout: the innermost folder that is a known package.
+    known = {"torch", *(module for package in kernel_packages() for module in package.modules)}
+    *parts, file = path.split("/")
+    parts += [file.partition(".")[0]] if ".so" in file else []
+    return next((part for part in reversed(parts) if part in known), None)
+
+
+def failures(lines: Sequence[Line]) -> list[Failure]:
+    found = []
+    frames: list[Frame] = []
+    last_frame = 0
+    for index, line in enumerate(lines):
+        if match := _FRAME.search(line.text):
+            path = next(filter(None, match.groups()))
+            frames = frames[-_MOST_FRAMES:] if index - last_frame <= _LINES_BETWEEN_FRAMES else []
+            frames.append(Frame(path, module_in(path), line))
+            last_frame = index
+            continue
+        # TVM prints its C++ frames as a second traceback under the Python one.
+        if _NEW_TRACEBACK.search(line.text) and not re.search(r"Error: Traceback", line.text):
+            frames = []
+        signature = next((each for each in _signatures() if each.pattern.search(line.text)), None)
+        is_near = index - last_frame <= 3 * _LINES_BETWEEN_FRAMES
+        if signature:
+            nearby = (line, *lines[index + 1 : index + 4], *lines[max(0, index - 3) : index])
+            found.append(Failure(signature, line, tuple(frames) if is_near else (), nearby))
+        elif frames and index - last_frame <= 2 and not frames[-1].code:
+            frames[-1] = Frame(frames[-1].path, frames[-1].module, frames[-1].line, line.text)
+    return found
+
+
+def main_failures(found: Sequence[Failure]) -> list[Failure]:
+    """The first error of a known kind and its repeats, those with a traceback first.
+
+    A warning that the program got past is no error.
+    """
+    fatal = [
+        each
+        for each in found
+        if each.signature.kind not in ("unrelated", "unclear", "torch-warning")
+        and (each.signature.kind in ("no-kernel", "driver") or not _WARNING.search(each.line.text))
+    ]
+    # Prose may tell of an earlier trouble; pasted output is the present one.
+    fatal = [each for each in fatal if not is_prose(each.line.text) or each.frames] or fatal
+    same_kind = [each for each in fatal if each.signature is fatal[0].signature]
+    return sorted(same_kind, key=lambda each: not each.frames)[:_MOST_REPEATS]

@@ -1,0 +1,71 @@
+"""Everything that a report says, in one value."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from archbuild.cuda.arch import Arch
+from archbuild.cuda.detect import Hardware
+from archbuild.cuda.torch_builds import flavour_of
+from archbuild.doctor.report.context import without_other_machines
+from archbuild.doctor.report.failure import Failure, failures
+from archbuild.doctor.report.gpus import Sighting, failing_gpus
+from archbuild.doctor.report.software import Fact, package_versions, system_facts
+from archbuild.doctor.report.text import Line, clean_lines
+
+_TORCH_ARCHS = re.compile(
+    r"(?:supports CUDA capabilities|arch_list\W{0,8}|^\[(?=['\"]sm_))"
+    r"((?:\W{0,4}(?:sm|compute)_[0-9]{2,3}[af]?){1,40})"
+)
+
+
+@dataclass(frozen=True)
+class Report:
+    """`torch_archs` is torch's own list of what it holds, where the report shows it."""
+
+    lines: list[Line]
+    sightings: list[Sighting]
+    system: dict[str, Fact]
+    packages: dict[str, Fact]
+    failures: list[Failure]
+    torch_archs: Fact | None
+
+    def fact(self, name: str) -> str | None:
+        return self.system[name].value if name in self.system else None
+
+    @cached_property
+    def text(self) -> str:
+        return "\n".join(line.text for line in self.lines)
+
+    @property
+    def hardware(self) -> Hardware:
+        return Hardware(tuple(each.gpu for each in self.sightings), self.fact("driver"))
+
+    @property
+    def torch(self) -> str | None:
+        """With its flavour, where any line gives that."""
+        version, cuda = self.packages.get("torch"), self.fact("torch_cuda")
+        if version and cuda and "+" not in version.value:
+            return f"{version.value}+{flavour_of(cuda)}"
+        return version.value if version else None
+
+    @property
+    def torch_code(self) -> list[tuple[str, Arch]]:
+        listing = self.torch_archs.value if self.torch_archs else ""
+        return [
+            (kind, Arch.parse(n)) for kind, n in re.findall(r"(sm|compute)_(\d+[af]?)", listing)
+        ]
+
+
+def parse_report(text: str) -> Report:
+    all_lines = clean_lines(text)
+    lines = without_other_machines(all_lines)
+    listed = (Fact(m[1], line) for line in lines if (m := _TORCH_ARCHS.search(line.text)))
+    return Report(
+        lines=lines,
+        sightings=failing_gpus(lines),
+        system=system_facts(lines),
+        packages=package_versions(lines),
+        failures=failures(all_lines),
+        torch_archs=next(listed, None),
+    )

@@ -1,0 +1,143 @@
+"""The driver, Python, glibc and package versions that a report gives."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from archbuild.cuda.packages import kernel_packages
+from archbuild.doctor.report.context import Clause, Role, clauses, is_output, is_prose
+from archbuild.doctor.report.text import Line
+
+_DRIVER = r"([3-7][0-9]{2}\.[0-9]{1,3}(?:\.[0-9]{1,3})?)\b"
+_NAME = r"(?P<name>[A-Za-z][A-Za-z0-9_.-]{0,60}?)"
+_VERSION = r"v?(?P<version>[0-9]{1,4}\.[0-9][\w.+]{0,60})"
+_ALIASES = {
+    "pytorch": "torch",
+    "flash-attention": "flash-attn",
+    "vllm-openai": "vllm",
+    "pytorch-version": "torch",
+    "torch-version": "torch",
+}
+_ALSO_OF_INTEREST = ("torch", "sglang", "transformers", "lorax", "autoawq", "unsloth")
+_NOT_INSTALLED = re.compile(
+    r"(?i)\b(?:requires?|required|needs?|expected|built for|uninstall\w*|existing installation|"
+    r"collecting|downloading|please|try|upgrade to|at least|minimum)\b"
+)
+
+# For each fact, the most trustworthy pattern first.
+_FACTS = {
+    "driver": (
+        rf"(?:Driver|KMD) Version\W{{1,30}}{_DRIVER}",
+        rf"Kernel Module (?:for \w+ )? *{_DRIVER}|^(?:[^,]{{0,60}}, ){{1,8}}{_DRIVER}|^{_DRIVER}, ",
+        rf"\bdrivers?\b(?: version)?(?: is| was)?\W{{1,6}}(?:v|nvidia )?{_DRIVER}",
+        rf"NVIDIA-SMI {_DRIVER}|{_DRIVER}\)? driver",
+        r"\bdrivers?(?: version)?(?: is)?\W{1,4}r?([3-7][0-9][05])\b|\b([3-7][0-9][05]) driver",
+        # Nothing else is numbered like a Linux driver, in any language.
+        r"(?<![\w.])([3-7][0-9][058]\.[0-9]{2,3}\.[0-9]{2})(?![\w]|\.\d)",
+    ),
+    "python": (
+        r"Python version\W{1,30}(3\.[0-9]{1,2})\b",
+        r"[/\\]python(3\.[0-9]{1,2})[/\\](?:site|dist)-packages",
+        r"\bPython\W{1,4}(3\.[0-9]{1,2})\b",
+    ),
+    "glibc": (r"\bglibc[ :-]{1,3}(2\.[0-9]{1,2})\b|^ldd \([^)]{0,60}\) (2\.[0-9]{1,2})\b",),
+    "torch_cuda": (
+        r"(?:CUDA used to build PyTorch|torch\.version\.cuda)(?: is)?\W{1,30}([0-9]{1,2}\.[0-9])\b",
+        r"\bpytorch +[0-9.]{3,8} +py[0-9.]{3,5}_cuda([0-9]{1,2}\.[0-9])",
+    ),
+}
+_LISTED = tuple(
+    re.compile(pattern)
+    for pattern in (
+        rf"^(?:\[pip3?\] |\+ )?{_NAME}=={_VERSION}$",
+        rf"^(?:\[conda\] )?{_NAME} {{2,}}{_VERSION}(?: .*)?$",
+    )
+)
+_PIP_SHOW = re.compile(rf"Name: {_NAME}")
+_LABELLED = re.compile(
+    rf"^\W{{0,6}}{_NAME}(?:\.__version__| [Vv]ersion)?[ `]*[:|=]?[ `']*{_VERSION}[ `'|]*(?:\(.*)?$"
+)
+_MENTIONED = re.compile(
+    rf"(?<![\w.-]){_NAME}(?:`? (?:API server |engine )?(?:[Vv]ersion:? )?(?:is )?|==|:|-){_VERSION}"
+)
+_FLAVOUR = re.compile(r"\b(cu1[0-9]{2})\b")
+_AS_IT_WAS = re.compile(r"(?i)\b(?:worked|works|fine|from|previous\w*|before|older|used to)\b")
+
+
+@dataclass(frozen=True)
+class Fact:
+    value: str
+    line: Line
+
+
+def system_facts(lines: Sequence[Line]) -> dict[str, Fact]:
+    # A tool's line counts whole. Of prose, only what is said of this machine as it is.
+    written = [Line(c.line.number, c.text) for c in clauses(lines) if not _is_past(c)]
+    stated = [line for line in lines if not is_prose(line.text)] + written
+    stated = [line for line in stated if line.text and not _NOT_INSTALLED.search(line.text)]
+    facts: dict[str, Fact] = {}
+    for name, patterns in _FACTS.items():
+        for pattern in (re.compile(each, re.IGNORECASE) for each in patterns):
+            found = ((pattern.search(line.text), line) for line in stated)
+            if hit := next(((match, line) for match, line in found if match), None):
+                facts[name] = Fact(next(filter(None, hit[0].groups())), hit[1])
+                break
+    return facts
+
+
+def package_versions(lines: Sequence[Line]) -> dict[str, Fact]:
+    """Lists and labels beat prose; of two that agree, the one with torch's flavour wins."""
+    versions: dict[str, Fact] = {}
+    for name, version, line in (*_from_lists(lines), *_from_prose(lines)):
+        try:
+            parsed = Version(version.rstrip(".+_"))
+        except InvalidVersion:
+            continue
+        known = versions.get(name)
+        if not known or (parsed.local and known.value == parsed.public):
+            versions[name] = Fact(str(parsed), line)
+    return versions
+
+
+def _named(name: str) -> str:
+    return _ALIASES.get(canonicalize_name(name), canonicalize_name(name))
+
+
+def _of_interest() -> set[str]:
+    return {
+        *_ALSO_OF_INTEREST,
+        *(name for each in kernel_packages() for name in each.distributions),
+    }
+
+
+def _from_lists(lines: Sequence[Line]) -> Iterator[tuple[str, str, Line]]:
+    of_interest = _of_interest()
+    for before, line in zip([Line(0, ""), *lines], lines, strict=False):
+        if (match := _LISTED[0].match(line.text) or _LISTED[1].match(line.text)) or (
+            (match := _LABELLED.match(line.text)) and _named(match["name"]) in of_interest
+        ):
+            yield _named(match["name"]), match["version"], line
+        elif match and match["name"] == "Version" and (shown := _PIP_SHOW.fullmatch(before.text)):
+            yield _named(shown["name"]), match["version"], line
+
+
+def _from_prose(lines: Sequence[Line]) -> Iterator[tuple[str, str, Line]]:
+    of_interest = _of_interest()
+    said = [(clause.text, clause.line) for clause in clauses(lines) if not _is_past(clause)]
+    for text, line in [*((each.text, each) for each in lines if is_output(each.text)), *said]:
+        for match in () if _NOT_INSTALLED.search(text) else _MENTIONED.finditer(text):
+            if (name := _named(match["name"])) in of_interest:
+                flavour = _FLAVOUR.search(text) if name == "torch" and "+" not in match[0] else None
+                yield (
+                    name,
+                    match["version"].rstrip(".") + (f"+{flavour[1]}" if flavour else ""),
+                    line,
+                )
+
+
+def _is_past(clause: Clause) -> bool:
+    """The version that worked is not the one that fails."""
+    return clause.role is Role.ELSEWHERE and bool(_AS_IT_WAS.search(clause.text))

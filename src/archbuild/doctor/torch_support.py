@@ -1,0 +1,44 @@
+"""Whether a torch that is known only by its version holds code for a GPU."""
+
+import re
+
+from packaging.version import Version
+
+from archbuild.cuda.arch import Arch
+from archbuild.cuda.facts import table
+from archbuild.cuda.toolkits import support_for
+from archbuild.cuda.torch_builds import TorchBuild, flavour_of, torch_builds
+
+
+def cuda_of(torch: str, cpu: str) -> str | None:
+    """From the flavour, or else that of the version's default wheel."""
+    version = Version(torch)
+    if flavour := re.match(r"cu(\d\d)(\d)\b", version.local or ""):
+        return f"{flavour[1]}.{flavour[2]}"
+    if version.local or version.is_prerelease:
+        return None
+    old = table("torch-flavours")["old_default"] if cpu == "x86_64" else {}
+    defaults = (each.cuda for each in _same_series(version, cpu) if each.default)
+    return next(defaults, old.get(f"{version.major}.{version.minor}"))
+
+
+def torch_covers(torch: str, gpu: Arch, cpu: str) -> bool | None:
+    """None where that can't be told: a build from source, or a flavour that no table has."""
+    cuda = cuda_of(torch, cpu)
+    if cuda is None:
+        return False if Version(torch).local == "cpu" else None
+    for build in _same_series(Version(torch), cpu):
+        if flavour_of(build.cuda) == flavour_of(cuda):
+            return build.covers(gpu)
+    # Code for the first GPU of a generation runs on the later ones.
+    first = Arch(gpu.major, 0) if gpu.major >= 8 else gpu
+    support = support_for(first)
+    if not Version(support.since) <= Version(cuda) <= Version(support.until or cuda):
+        return False
+    if Version(cuda) < Version("12.8"):
+        return True if gpu >= Arch(5, 0) else None
+    return False if gpu < Arch(7, 0) else True if gpu >= Arch(7, 5) else None
+
+
+def _same_series(version: Version, cpu: str) -> list[TorchBuild]:
+    return [t for t in torch_builds(cpu) if Version(t.version).release[:2] == version.release[:2]]

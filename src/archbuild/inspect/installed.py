@@ -1,0 +1,103 @@
+"""The distributions in an environment and their files, read from disk without importing any."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from packaging.utils import canonicalize_name
+
+_METADATA_FOLDER = re.compile(r"([^-]+)-([^-]+)(-.*)?\.(dist-info|egg-info|egg)")
+_LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
+_NOT_INSTALLED_CODE = {"build", "__pycache__", "node_modules"}
+
+
+@dataclass(frozen=True)
+class Installed:
+    """`libraries` are its shared libraries, relative to `root`."""
+
+    name: str
+    version: str | None
+    root: Path
+    libraries: tuple[str, ...]
+
+
+def recorded_files(dist_info: Path) -> list[str]:
+    try:
+        lines = (dist_info / "RECORD").read_text(errors="replace").splitlines()
+    except OSError:
+        return []
+    return [line.rsplit(",", 2)[0].strip('"') for line in lines]
+
+
+def distribution_of(folder_name: str) -> tuple[str, str] | None:
+    match = _METADATA_FOLDER.fullmatch(folder_name)
+    return (canonicalize_name(match[1]), match[2]) if match else None
+
+
+def installed_in(search_path: Iterable[Path]) -> dict[str, Installed]:
+    """Where a name is installed twice, the first on the path is the one that Python imports."""
+    found: dict[str, Installed] = {}
+    for folder in filter(Path.is_dir, search_path):
+        for installed in _in_folder(folder):
+            if installed.name not in found or not found[installed.name].libraries:
+                found[installed.name] = installed
+    return found
+
+
+def _in_folder(folder: Path) -> Iterator[Installed]:
+    if egg := distribution_of(folder.name):
+        yield Installed(*egg, folder, _libraries_under(folder, folder))
+        return
+    if folder.name == "lib-dynload" or (folder / "os.py").exists():
+        return
+    entries = sorted(folder.iterdir())
+    owned: set[str] = set()
+    versions: dict[str, str] = {}
+    for entry in entries:
+        if not (named := distribution_of(entry.name)):
+            continue
+        owned.add(entry.name)
+        files = recorded_files(entry)
+        owned.update(file.partition("/")[0] for file in files)
+        libraries = tuple(file for file in files if ".so" in file and _LIBRARY_NAME.search(file))
+        if not libraries and (project := _editable_project(entry)):
+            yield Installed(*named, project, _libraries_under(project, project))
+        else:
+            versions[named[0]] = named[1]
+            yield Installed(*named, folder, libraries)
+    # What conda or `setup.py install` put there has no RECORD.
+    for entry in entries:
+        is_importable = entry.is_file() or (entry / "__init__.py").exists()
+        is_stray = entry.name not in owned and is_importable
+        if is_stray and (libraries := _libraries_under(entry, folder)):
+            name = canonicalize_name(entry.name.partition(".")[0])
+            yield Installed(name, versions.get(name), folder, libraries)
+
+
+def _editable_project(dist_info: Path) -> Path | None:
+    try:
+        origin = json.loads((dist_info / "direct_url.json").read_bytes())
+        return (
+            Path(unquote(urlsplit(origin["url"]).path)) if origin["dir_info"]["editable"] else None
+        )
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def _libraries_under(path: Path, root: Path) -> tuple[str, ...]:
+    files = [path] if path.is_file() else []
+    for folder, folders, names in os.walk(path):
+        is_environment = "pyvenv.cfg" in names
+        folders[:] = [
+            name
+            for name in folders
+            if not is_environment and name not in _NOT_INSTALLED_CODE and not name.startswith(".")
+        ]
+        files += [Path(folder, name) for name in names if ".so" in name]
+    return tuple(
+        sorted(f.relative_to(root).as_posix() for f in files if _LIBRARY_NAME.search(f.name))
+    )
