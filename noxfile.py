@@ -1,5 +1,6 @@
 """Thin sessions: all logic lives in the archbuild command."""
 
+import os
 from pathlib import Path
 
 import nox
@@ -57,9 +58,11 @@ def fuzz(session: nox.Session) -> None:
 
 
 def _archbuild(session: nox.Session, *arguments: str) -> None:
+    """Hands the process over, so that exit codes, signals and the last line are archbuild's own."""
     _install(session, ".")
-    session.chdir(session.invoked_from)
-    session.run("archbuild", *arguments)
+    program = Path(session.bin, "archbuild").absolute()
+    os.chdir(session.invoked_from)
+    os.execv(program, [program, *arguments])
 
 
 def _install(session: nox.Session, requirement: str) -> None:

@@ -110,6 +110,12 @@ def test_the_failing_gpu_is_told_from_those_only_mentioned(text, archs):
         ("ImportError: /a/ops.so: undefined symbol: cuGreenCtxStreamCreate", "driver-too-old", "driver"),
         ("GPU: T4\nRuntimeError: CUDA error: CUBLAS_STATUS_NOT_SUPPORTED", "unknown", None),
         ("GPU: T4\nKeyError: 'llama'", "none", None),
+        ("A100 with CUDA capability sm_80 is not compatible with the current PyTorch installation.\nThe current PyTorch install supports CUDA capabilities sm_70 sm_75 compute_37.", "torch-missing-arch", "torch"),
+        (f"GPU: T4\n{frame('torch/autograd/function.py')}{frame('fused/loss.py')}{NO_KERNEL}", "missing-arch", "fused"),
+        (f"GPU: T4\ntorch==2.4.0\n{frame('transformers/modeling.py')}{NO_KERNEL}", "unknown", None),
+        (f"GPU: GTX 1060\n>>> torch.ones(2).cuda() + 1\n{NO_KERNEL}", "torch-missing-arch", "torch"),
+        ("faiss-gpu==1.7\nat /project/faiss/gpu/L2Norm.cu:2: no kernel image is available", "missing-arch", "faiss-gpu"),
+        ("UserWarning: libm.so.6: version `GLIBC_2.29' not found (required by /x/a.so)", "glibc-too-old", "glibc"),
         ("", "unknown", None),
     ],
 )  # fmt: skip

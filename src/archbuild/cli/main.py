@@ -52,6 +52,8 @@ def run(arguments: Sequence[str]) -> int:
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "archbuild"
         failure = BadInput(error.format_message(), f"See `{command} --help`.")
+    except OSError as error:
+        failure = ArchbuildError(str(error), "Check that path's rights, and the free disk space.")
     except (click.Abort, KeyboardInterrupt):
         failure = Interrupted("interrupted", "The same command goes on from the finished files.")
     print_error(failure, as_json="--json" in arguments)

@@ -9,15 +9,18 @@ from packaging.version import Version
 from archbuild.cuda.arch import Arch, listed, ptx_runs_on, sass_runs_on
 from archbuild.cuda.packages import kernel_packages, known_package, official_wheels
 from archbuild.doctor.diagnosis import Finding, Machine
+from archbuild.doctor.report.context import is_prose
 from archbuild.doctor.report.failure import Failure
 from archbuild.doctor.report.parse import Report
 from archbuild.doctor.suspects import (
     Suspect,
     cite,
     failing_code,
+    installed_name,
     is_in_torch,
     packages_on_the_way,
     telling_frames,
+    third_party,
 )
 from archbuild.doctor.torch_support import torch_covers
 
@@ -59,14 +62,17 @@ def blame_missing_kernel(failure: Failure, report: Report, machine: Machine) -> 
         return _missing_arch(direct, report, machine)
     if by_facts and (on_the_way or len(by_facts) == 1):
         return _missing_arch(by_facts[0], report, machine)
-    if torch_is_fine and len(candidates := on_the_way[:1] or _mentioned(report)) == 1:
-        return _missing_arch(candidates[0], report, machine)
+    if torch_is_fine and (on_the_way or len(mentioned := _mentioned(report)) == 1):
+        return _missing_arch((on_the_way or mentioned)[0], report, machine)
     is_new = any(gpu >= _NEWER_THAN_MOST_TORCHES for gpu in machine.archs)
     if not torch_is_fine and is_risky and is_in_torch(failure) and (is_new or not on_the_way):
         summary = f"One of torch's own operations has no code for {listed(machine.archs)}."
-        return _torch_fault(summary, cite(telling_frames(failure)[0].line))
-    if direct:
-        return _missing_arch(direct, report, machine)
+        return _torch_fault(summary, *(cite(frame.line) for frame in telling_frames(failure)[:1]))
+    # torch words its errors as "CUDA error: ..."; other words come from other code.
+    is_foreign = torch_is_fine or not re.search(r"CUDA error: ", failure.line.text)
+    last_resort = third_party(failure, report) if is_foreign else None
+    if suspect := direct or last_resort:
+        return _missing_arch(suspect, report, machine)
     return _unknown(
         "Some binary lacks code for the GPU, but the report doesn't show which.", report
     )
@@ -123,12 +129,16 @@ def _torch_fault(summary: str, *evidence: str) -> Finding:
 def _judge_torch(report: Report, machine: Machine) -> tuple[bool, Finding | None]:
     """Whether torch is known to serve the GPUs, and the finding if it is known not to."""
     gpus = machine.archs
-    if gpus and report.torch_archs:
-        rules = {"sm": sass_runs_on, "compute": ptx_runs_on}
-        lacks = [g for g in gpus if not any(rules[k](code, g) for k, code in report.torch_code)]
-        summary = f"torch holds no code for {listed(lacks)}."
-        return not lacks, _torch_fault(summary, cite(report.torch_archs.line)) if lacks else None
     warning = next((f for f in report.failures if f.signature.kind == "torch-warning"), None)
+    if gpus and report.torch_archs:
+        code = report.torch_code
+        lacks = [g for g in gpus if not any(k == "sm" and sass_runs_on(c, g) for k, c in code)]
+        # Its PTX may or may not serve: the CUDA libraries of an old torch have none.
+        is_by_ptx = all(any(k == "compute" and ptx_runs_on(c, g) for k, c in code) for g in lacks)
+        if not lacks or (is_by_ptx and not warning):
+            return not lacks, None
+        summary = f"torch holds no machine code for {listed(lacks)}."
+        return False, _torch_fault(summary, cite(report.torch_archs.line))
     # On a GB10, torch warns of 12.1 though its 12.0 code runs there.
     is_false_alarm = warning and gpus == (Arch(12, 1),) and "12.0" in report.text
     if warning and not is_false_alarm:
@@ -165,20 +175,21 @@ def _installed(report: Report) -> list[Suspect]:
 
 
 def _mentioned(report: Report) -> list[Suspect]:
-    """Packages with kernels that the text names. Those that come with torch say nothing."""
-    suspects = []
+    """Packages with kernels that the text talks of, or else those that it only lists."""
+    lists = {fact.line for fact in report.packages.values() if not is_prose(fact.line.text)}
+    talked_of: list[Suspect] = []
+    only_listed: list[Suspect] = []
     for package in kernel_packages():
-        names = "|".join(
-            name.replace("-", "[-_]") for name in (*package.distributions, *package.modules)
-        )
-        pattern = re.compile(rf"\b(?:{names})\b", re.IGNORECASE)
-        is_telling = not (package.follows_torch or package.jit == ">=0")
-        line = next(
-            (line for line in report.lines if is_telling and pattern.search(line.text)), None
-        )
-        if line:
-            suspects.append(Suspect(package.distributions[0], (cite(line),)))
-    return suspects
+        comes_with_torch = package.follows_torch and package.mostly_python
+        if comes_with_torch or "triton" in package.distributions:
+            continue
+        names = (*package.distributions, *package.modules)
+        pattern = re.compile(rf"\b(?:{'|'.join(n.replace('-', '[-_]') for n in names)})\b", re.I)
+        lines = sorted((line in lists, line) for line in report.lines if pattern.search(line.text))
+        for is_a_list, line in lines[:1]:
+            suspect = Suspect(installed_name(package, report), (cite(line),))
+            (only_listed if is_a_list else talked_of).append(suspect)
+    return list({each.distribution: each for each in talked_of or only_listed}.values())
 
 
 def _lacking(name: str, report: Report, machine: Machine) -> list[str]:

@@ -75,7 +75,7 @@ def _ptx(failure: Failure, report: Report, machine: Machine) -> Finding:
         f"{name or 'A library'} reaches this GPU only as PTX that is newer than the driver.",
         name or "driver",
         evidence=suspect.evidence if suspect else (),
-        rebuild_helps=True if name and not (package and package.jit) else None,
+        rebuild_helps=None if package and package.jit else True,
     )
 
 

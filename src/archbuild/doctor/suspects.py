@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
+from archbuild.cuda.facts import table
 from archbuild.cuda.packages import KernelPackage, kernel_packages, known_package
 from archbuild.doctor.report.context import is_prose
 from archbuild.doctor.report.failure import Failure, Frame, module_in
@@ -22,6 +23,12 @@ _CALLS_EXTENSION = re.compile(
 )
 _CALLS_TORCH = re.compile(r"\b(torch|F|_VF)\.(?!ops\b|cuda\.sync)[\w.]+\(|\.(to|cuda|half|float)\(")
 _NATIVE_SOURCE = re.compile(r"(?<![\w./\\-])[\w./\\-]{3,400}\.(?:cu|cuh|cc|cpp|hpp|h)\b")
+_COMMON_FOLDERS = {
+    *("home", "user", "users", "root", "work", "workspace", "project", "build", "source", "csrc"),
+    *("include", "cuda", "kernel", "kernels", "impl", "core", "data", "local", "model", "models"),
+    *("python", "torch", "code", "extension", "extensions", "third_party", "conda", "server"),
+}
+_PROJECT_NAME = re.compile(r"[a-z][a-z0-9-]{2,40}")
 _KERNEL_FILE = re.compile(r"custom_ops|[/\\]_?ops[/\\.]|_interface\.py|kernel|punica|cuda")
 
 
@@ -51,10 +58,10 @@ def package_of(module: str | None, report: Report) -> KernelPackage | None:
 
 def distribution_of(module: str, report: Report) -> str:
     package = package_of(module, report)
-    return _installed_name(package, report) if package else canonicalize_name(module.strip("_"))
+    return installed_name(package, report) if package else canonicalize_name(module.strip("_"))
 
 
-def _installed_name(package: KernelPackage, report: Report) -> str:
+def installed_name(package: KernelPackage, report: Report) -> str:
     installed = (name for name in report.packages if known_package(name) is package)
     return next(installed, package.distributions[0])
 
@@ -74,7 +81,10 @@ def innermost_package(failure: Failure, report: Report) -> Suspect | None:
 def is_in_torch(failure: Failure) -> bool:
     """The last call was one of torch's own operations."""
     frames = telling_frames(failure)
-    if not frames or _CALLS_EXTENSION.search(frames[0].code):
+    if not frames or frames[0].path in ("<stdin>", "<string>"):
+        # In an interactive session the call stands just above.
+        return any(_CALLS_TORCH.search(line.text) for line in failure.nearby)
+    if _CALLS_EXTENSION.search(frames[0].code):
         return False
     return frames[0].module == "torch" or bool(_CALLS_TORCH.search(frames[0].code))
 
@@ -98,8 +108,33 @@ def _named_by_native_code(failure: Failure, report: Report) -> Suspect | None:
                 return Suspect(distribution_of(module, report), (cite(line),))
         for package in _possible_packages(report):
             if package.marks and re.search(package.marks, line.text):
-                return Suspect(_installed_name(package, report), (cite(line),))
+                return Suspect(installed_name(package, report), (cite(line),))
+    for path in _NATIVE_SOURCE.findall(failure.line.text):
+        if name := _project_in(path, report):
+            return Suspect(name, (cite(failure.line),))
     return None
+
+
+def _project_in(path: str, report: Report) -> str | None:
+    """A folder of a build's path that the report also gives as a package or writes about."""
+    folders = [folder.lower() for folder in re.split(r"[/\\]+", path)[:-1]]
+    if {"aten", "c10", "pytorch"} & set(folders):
+        return None
+    written = " ".join(line.text for line in report.lines if is_prose(line.text)).lower()
+    for folder in (each for each in folders if len(each) > 3 and each not in _COMMON_FOLDERS):
+        name = canonicalize_name(folder)
+        if installed := next((n for n in report.packages if f"{n}-".startswith(f"{name}-")), None):
+            return installed
+        if _PROJECT_NAME.fullmatch(name) and re.search(rf"\b{re.escape(folder)}\b", written):
+            return name
+    return None
+
+
+def third_party(failure: Failure, report: Report) -> Suspect | None:
+    """The last frame's package, unless it is known to be Python alone."""
+    frames = telling_frames(failure)
+    is_python = not frames or frames[0].module in (None, *table("packages")["python_only"])
+    return None if is_python or is_in_torch(failure) else innermost_package(failure, report)
 
 
 def _called_last(failure: Failure, report: Report) -> Suspect | None:
@@ -112,9 +147,12 @@ def _called_last(failure: Failure, report: Report) -> Suspect | None:
         if package_of(module, report):
             return Suspect(distribution_of(module, report), evidence)
     package = package_of(last.module, report)
+    is_in_function = any(re.search(r"autograd.{1,2}function", f.path) for f in failure.frames[-2:])
     calls_kernel = (
         _CALLS_EXTENSION.search(last.code)
         or "_ops.py" in failure.frames[-1].path
+        # An autograd Function of a package's own is how extensions wrap their kernels.
+        or (is_in_function and last.module not in table("packages")["python_only"])
         or (package and (not package.mostly_python or _KERNEL_FILE.search(last.path)))
     )
     return (

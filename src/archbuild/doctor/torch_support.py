@@ -24,6 +24,8 @@ def cuda_of(torch: str, cpu: str) -> str | None:
 
 def torch_covers(torch: str, gpu: Arch, cpu: str) -> bool | None:
     """None where that can't be told: a build from source, or a flavour that no table has."""
+    if gpu < Arch(3, 7) and Version(torch).release >= (1, 3, 1):
+        return False
     cuda = cuda_of(torch, cpu)
     if cuda is None:
         return False if Version(torch).local == "cpu" else None

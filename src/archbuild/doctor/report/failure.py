@@ -67,7 +67,8 @@ def module_in(path: str) -> str | None:
     known = {"torch", *(module for package in kernel_packages() for module in package.modules)}
     *parts, file = path.split("/")
     parts += [file.partition(".")[0]] if ".so" in file else []
-    return next((part for part in reversed(parts) if part in known), None)
+    is_relative = bool(parts) and parts[0].isidentifier() and file.endswith(".py")
+    return next((p for p in reversed(parts) if p in known), parts[0] if is_relative else None)
 
 
 def failures(lines: Sequence[Line]) -> list[Failure]:
@@ -105,6 +106,9 @@ def main_failures(found: Sequence[Failure]) -> list[Failure]:
         if each.signature.kind not in ("unrelated", "unclear", "torch-warning")
         and (each.signature.kind in ("no-kernel", "driver") or not _WARNING.search(each.line.text))
     ]
+    # With nothing fatal, a warning that a library didn't load is what the report is about.
+    if not any(each.signature.kind in ("unrelated", "unclear") for each in found):
+        fatal = fatal or [each for each in found if each.signature.kind in ("glibc", "abi")]
     # Prose may tell of an earlier trouble; pasted output is the present one.
     fatal = [each for each in fatal if not is_prose(each.line.text) or each.frames] or fatal
     same_kind = [each for each in fatal if each.signature is fatal[0].signature]

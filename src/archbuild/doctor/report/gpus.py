@@ -141,9 +141,9 @@ def _arch_of_cut(name: str) -> Arch | None:
 
 
 def _from_csv(lines: Sequence[Line]) -> Iterator[Sighting]:
-    """nvidia-smi --query-gpu, in any order of columns, with or without its header."""
+    """nvidia-smi --query-gpu, in any order of columns, with or without its header; Markdown too."""
     for line in lines:
-        cells = [cell.strip() for cell in line.text.split(",")]
+        cells = [cell.strip() for cell in re.split("[,|]", line.text.strip("|"))]
         names = [cell for cell in cells[:6] if len(cell) < 70 and re.fullmatch(_NAME, cell)]
         is_row = len(names) == 1 and all(len(c.split()) <= 2 for c in cells if c != names[0])
         if is_row and re.match(r"NVIDIA |Tesla |GeForce |Quadro |Orin \(", names[0]):
@@ -151,7 +151,8 @@ def _from_csv(lines: Sequence[Line]) -> Iterator[Sighting]:
                 Arch.parse(cell) for cell in cells if re.fullmatch(r"[0-9]{1,2}\.[0-9]", cell)
             )
             arch = next((each for each in stated if each in known_archs()), arch_of(names[0]))
-            if arch and not re.search(r"\b(?:is|and|with|on|works|fails)\b", names[0]):
+            is_a_sentence = re.search(r"\b(?:is|and|with|on|fails)\b", names[0])
+            if arch and not is_a_sentence and role_of(line.text) is not Role.ELSEWHERE:
                 yield Sighting(Gpu(names[0], arch), line)
 
 
@@ -218,7 +219,7 @@ def _capability_in(text: str) -> list[Gpu]:
 
 
 def _named_in(text: str, labelled: bool = False) -> Iterator[Gpu]:
-    text = re.sub(r"(?i)\b\d{1,2} ?x(?!large)(?=[a-z]+ ?\d|\d{4})|(?<=\d)x\d\b", " ", text)
+    text = re.sub(r"(?i)\b\d{1,2} ?x(?!large)(?=[a-z]|\d{4})|(?<=\d)x\d\b", " ", text)
     # "P40s" and "V100s" are plurals, while the L40S is a GPU of its own with the same arch.
     words = words_of(re.sub(r"(?<=\d)'?s\b(?![ _]v\d)", "", _NOT_ABOUT_HARDWARE.sub(" ", text)))
     position = 0

@@ -14,7 +14,7 @@ from archbuild.doctor.report.software import Fact, package_versions, system_fact
 from archbuild.doctor.report.text import Line, clean_lines
 
 _TORCH_ARCHS = re.compile(
-    r"(?:supports CUDA capabilities|arch_list\W{0,8}|^\[(?=['\"]sm_))"
+    r"(?:supports CUDA capabilities|(?i:torch).{0,120}supports|arch_list\W{0,8}|^\[(?=['\"]sm_))"
     r"((?:\W{0,4}(?:sm|compute)_[0-9]{2,3}[af]?){1,40})"
 )
 

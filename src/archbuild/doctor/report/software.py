@@ -33,7 +33,7 @@ _FACTS = {
         rf"(?:Driver|KMD) Version\W{{1,30}}{_DRIVER}",
         rf"Kernel Module (?:for \w+ )? *{_DRIVER}|^(?:[^,]{{0,60}}, ){{1,8}}{_DRIVER}|^{_DRIVER}, ",
         rf"\bdrivers?\b(?: version)?(?: is| was)?\W{{1,6}}(?:v|nvidia )?{_DRIVER}",
-        rf"NVIDIA-SMI {_DRIVER}|{_DRIVER}\)? driver",
+        rf"NVIDIA-SMI(?: version)?\W{{1,9}}{_DRIVER}|{_DRIVER}\)? driver",
         r"\bdrivers?(?: version)?(?: is)?\W{1,4}r?([3-7][0-9][05])\b|\b([3-7][0-9][05]) driver",
         # Nothing else is numbered like a Linux driver, in any language.
         r"(?<![\w.])([3-7][0-9][058]\.[0-9]{2,3}\.[0-9]{2})(?![\w]|\.\d)",
@@ -61,7 +61,8 @@ _LABELLED = re.compile(
     rf"^\W{{0,6}}{_NAME}(?:\.__version__| [Vv]ersion)?[ `]*[:|=]?[ `']*{_VERSION}[ `'|]*(?:\(.*)?$"
 )
 _MENTIONED = re.compile(
-    rf"(?<![\w.-]){_NAME}(?:`? (?:API server |engine )?(?:[Vv]ersion:? )?(?:is )?|==|:|-){_VERSION}"
+    rf"(?<![\w.-]){_NAME}(?:`? (?:API server |engine )?(?:[Vv]ersion:? )?(?:is )?"
+    rf"|==|: ?|-){_VERSION}"
 )
 _FLAVOUR = re.compile(r"\b(cu1[0-9]{2})\b")
 _AS_IT_WAS = re.compile(r"(?i)\b(?:worked|works|fine|from|previous\w*|before|older|used to)\b")
@@ -129,7 +130,7 @@ def _from_prose(lines: Sequence[Line]) -> Iterator[tuple[str, str, Line]]:
     said = [(clause.text, clause.line) for clause in clauses(lines) if not _is_past(clause)]
     for text, line in [*((each.text, each) for each in lines if is_output(each.text)), *said]:
         for match in () if _NOT_INSTALLED.search(text) else _MENTIONED.finditer(text):
-            if (name := _named(match["name"])) in of_interest:
+            if (name := _named(match["name"])) in of_interest or "==" in match[0]:
                 flavour = _FLAVOUR.search(text) if name == "torch" and "+" not in match[0] else None
                 yield (
                     name,
