@@ -86,6 +86,15 @@ def test_each_report_gets_its_diagnosis_however_it_was_saved(cli, doctor, name):
         ("GPU 0,1     GeForce GTX TITAN X (arch=5.2)", ["5.2"]),
         ("2025-11-26T03:14:07Z - Compute capability: 86", ["8.6"]),
         ("Its page puts my laptop's card at compute capability 5.0.", ["5.0"]),
+        (
+            "I ran `make` on one A100 and the log shows `-gencode arch=compute_86,code=sm_86`.",
+            ["8.0"],
+        ),
+        (
+            "Using a tesla v100 in the lab.\n\n\nThe newest download is the one for the RTX 5090.",
+            ["7.0"],
+        ),
+        ("GL_RENDERER   = NVIDIA GeForce RTX 4070/PCIe/SSE2", ["8.9"]),
         ("One node has a T4. Another has a V100.", []),
         ("The L2 cache of pid 3090 is cold, says Xavier.", []),
     ],
@@ -116,6 +125,12 @@ def test_the_failing_gpu_is_told_from_those_only_mentioned(text, archs):
         (f"GPU: GTX 1060\n>>> torch.ones(2).cuda() + 1\n{NO_KERNEL}", "torch-missing-arch", "torch"),
         ("faiss-gpu==1.7\nat /project/faiss/gpu/L2Norm.cu:2: no kernel image is available", "missing-arch", "faiss-gpu"),
         ("UserWarning: libm.so.6: version `GLIBC_2.29' not found (required by /x/a.so)", "glibc-too-old", "glibc"),
+        ("Successfully installed fastop-0.2.1\nFASTOP failure: no kernel image is available", "missing-arch", "fastop"),
+        (f"GPU: A40\ntorch==2.4.0\nmmcv==2.1.0\n{NO_KERNEL}", "unknown", None),
+        ('It says "RuntimeError: torch._scaled_mm is only supported\non CUDA devices with compute capability >= 9.0"', "feature-needs-newer-gpu", "torch"),
+        ("My RTX 3090 has pytorch 1.10.1 and cudatoolkit 11.3.\nerror in op: no kernel image is available", "unknown", None),
+        (f"{frame('spconv/ops.py')}RuntimeError: indice.cu 188\ncuda execution failed with error 209", "missing-arch", "spconv"),
+        (f'File "/home/me/model.py", line 2, in f\n  scan_cuda.fwd(u)\n{NO_KERNEL}', "missing-arch", "scan"),
         ("", "unknown", None),
     ],
 )  # fmt: skip

@@ -51,7 +51,7 @@ def kernel_packages() -> list[KernelPackage]:
 
 
 def known_package(distribution: str) -> KernelPackage | None:
-    plain = re.sub(r"-cu\d+$", "", distribution)
+    plain = re.sub(r"-cu(da)?\d+x?$", "", distribution)
     return next((each for each in kernel_packages() if plain in each.distributions), None)
 
 

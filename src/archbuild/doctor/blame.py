@@ -12,6 +12,7 @@ from archbuild.doctor.diagnosis import Finding, Machine
 from archbuild.doctor.report.context import is_prose
 from archbuild.doctor.report.failure import Failure
 from archbuild.doctor.report.parse import Report
+from archbuild.doctor.report.text import Line
 from archbuild.doctor.suspects import (
     Suspect,
     cite,
@@ -27,6 +28,7 @@ from archbuild.doctor.torch_support import torch_covers
 _TORCH_WORKS = re.compile(
     r"(?i)\b(?:plain|pure|basic|simple|own)\b[^.\n]{0,30}\b(?:py)?torch\b"
     r"[^.\n]{0,40}\b(?:works?|runs?|fine)\b"
+    r"|\b(?:tensors?|matmuls?|convolutions)\b[^.]{0,40}\b(?:works?|runs?|fine) on the (?:gpu|card)"
     r"|\b(?:py)?torch(?:'s own \w+| itself| alone| ops| matmul)"
     r"[^.\n]{0,30}\b(?:works?|runs?|fine)\b"
 )
@@ -62,8 +64,8 @@ def blame_missing_kernel(failure: Failure, report: Report, machine: Machine) -> 
         return _missing_arch(direct, report, machine)
     if by_facts and (on_the_way or len(by_facts) == 1):
         return _missing_arch(by_facts[0], report, machine)
-    if torch_is_fine and (on_the_way or len(mentioned := _mentioned(report)) == 1):
-        return _missing_arch((on_the_way or mentioned)[0], report, machine)
+    if torch_is_fine and (suspect := on_the_way[0] if on_the_way else _sole_mention(report)):
+        return _missing_arch(suspect, report, machine)
     is_new = any(gpu >= _NEWER_THAN_MOST_TORCHES for gpu in machine.archs)
     if not torch_is_fine and is_risky and is_in_torch(failure) and (is_new or not on_the_way):
         summary = f"One of torch's own operations has no code for {listed(machine.archs)}."
@@ -174,22 +176,22 @@ def _installed(report: Report) -> list[Suspect]:
     ]
 
 
-def _mentioned(report: Report) -> list[Suspect]:
-    """Packages with kernels that the text talks of, or else those that it only lists."""
-    lists = {fact.line for fact in report.packages.values() if not is_prose(fact.line.text)}
-    talked_of: list[Suspect] = []
-    only_listed: list[Suspect] = []
+def _sole_mention(report: Report) -> Suspect | None:
+    """The one package with kernels that the text is about. A place in a list isn't enough."""
+    listings = {fact.line for fact in report.packages.values() if not is_prose(fact.line.text)}
+    talk: dict[str, list[Line]] = {}
     for package in kernel_packages():
-        comes_with_torch = package.follows_torch and package.mostly_python
-        if comes_with_torch or "triton" in package.distributions:
-            continue
-        names = (*package.distributions, *package.modules)
-        pattern = re.compile(rf"\b(?:{'|'.join(n.replace('-', '[-_]') for n in names)})\b", re.I)
-        lines = sorted((line in lists, line) for line in report.lines if pattern.search(line.text))
-        for is_a_list, line in lines[:1]:
-            suspect = Suspect(installed_name(package, report), (cite(line),))
-            (only_listed if is_a_list else talked_of).append(suspect)
-    return list({each.distribution: each for each in talked_of or only_listed}.values())
+        is_everywhere = (package.follows_torch and package.mostly_python) or package.jit == ">=0"
+        names = (name.replace("-", "[-_]") for name in (*package.distributions, *package.modules))
+        pattern = re.compile(rf"\b(?:{'|'.join(names)})\b", re.IGNORECASE)
+        if not is_everywhere and (lines := [n for n in report.lines if pattern.search(n.text)]):
+            said = [line for line in lines if line not in listings or "Version" in line.text]
+            talk[installed_name(package, report)] = said
+    talked_of = [(name, lines) for name, lines in talk.items() if lines]
+    if len(talked_of) != 1:
+        return None
+    name, lines = talked_of[0]
+    return Suspect(name, (cite(lines[0]),)) if len(talk) == 1 or len(lines) > 1 else None
 
 
 def _lacking(name: str, report: Report, machine: Machine) -> list[str]:

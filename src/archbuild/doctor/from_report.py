@@ -120,9 +120,7 @@ def _module_of_library(path: str) -> str | None:
 
 
 def _glibc(failure: Failure, report: Report, machine: Machine) -> Finding:
-    version = failure.signature.pattern.search(failure.line.text)
-    assert version
-    symbol = re.sub(r"[^\w.].*", "", version[0])
+    symbol = re.findall(r"(?i)(?:GLIBC|GLIBCXX|CXXABI)_[\d.]+", failure.line.text)[0]
     library = "glibc" if symbol.upper().startswith("GLIBC_") else "libstdc++"
     name = _library_in(failure, report)
     return Finding(

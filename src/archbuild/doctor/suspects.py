@@ -21,6 +21,7 @@ _TORCH_PLUMBING = re.compile(
 _CALLS_EXTENSION = re.compile(
     r"torch\.ops\.(?!aten)\w|\b\w*(_C|_cuda|_ext|_kernels?|ext_module|lib)\.\w+\("
 )
+_EXTENSION_MODULE = re.compile(r"(?<![\w.])([a-z][a-z0-9_]{2,40}?)_(?:cuda|ext)(?:_[a-z]+)?\.\w+\(")
 _CALLS_TORCH = re.compile(r"\b(torch|F|_VF)\.(?!ops\b|cuda\.sync)[\w.]+\(|\.(to|cuda|half|float)\(")
 _NATIVE_SOURCE = re.compile(r"(?<![\w./\\-])[\w./\\-]{3,400}\.(?:cu|cuh|cc|cpp|hpp|h)\b")
 _COMMON_FOLDERS = {
@@ -28,6 +29,7 @@ _COMMON_FOLDERS = {
     *("include", "cuda", "kernel", "kernels", "impl", "core", "data", "local", "model", "models"),
     *("python", "torch", "code", "extension", "extensions", "third_party", "conda", "server"),
 }
+_NOT_A_SUSPECT = {"torch", "pytorch", "cuda", "cudnn", "nccl", "runtime", "driver", "python", "ray"}
 _PROJECT_NAME = re.compile(r"[a-z][a-z0-9-]{2,40}")
 _KERNEL_FILE = re.compile(r"custom_ops|[/\\]_?ops[/\\.]|_interface\.py|kernel|punica|cuda")
 
@@ -91,7 +93,8 @@ def is_in_torch(failure: Failure) -> bool:
 
 def failing_code(failure: Failure, report: Report) -> Suspect | None:
     """The package with kernels of its own that the error came straight out of."""
-    return _named_by_native_code(failure, report) or _called_last(failure, report)
+    rules = (_named_by_native_code, _called_last, _named_by_the_message)
+    return next(filter(None, (rule(failure, report) for rule in rules)), None)
 
 
 def _named_by_native_code(failure: Failure, report: Report) -> Suspect | None:
@@ -115,12 +118,27 @@ def _named_by_native_code(failure: Failure, report: Report) -> Suspect | None:
     return None
 
 
+def _named_by_the_message(failure: Failure, report: Report) -> Suspect | None:
+    """pkg.PkgError: ..., or "PKG failure: ..." where the report gives a version of PKG."""
+    match = failure.signature.pattern.search(failure.line.text)
+    before = failure.line.text[: match.start()] if match and not failure.frames else ""
+    modules = re.findall(r"\b([a-z][a-z0-9_]{2,30})\.[\w.]{0,60}(?:Error|Exception)\b", before)
+    modules += re.findall(r"\b([a-z][a-z0-9_]{2,30}) (?:failure|error|assertion)", before.lower())
+    for module in reversed(modules):
+        has_version = re.search(rf"(?i)\b{module}(?:==|[- :]{{1,9}})v?\d+\.\d", report.text)
+        is_a_package = package_of(module, report) or (has_version and module not in _NOT_A_SUSPECT)
+        if is_a_package:
+            return Suspect(distribution_of(module, report), (cite(failure.line),))
+    return None
+
+
 def _project_in(path: str, report: Report) -> str | None:
     """A folder of a build's path that the report also gives as a package or writes about."""
     folders = [folder.lower() for folder in re.split(r"[/\\]+", path)[:-1]]
     if {"aten", "c10", "pytorch"} & set(folders):
         return None
     written = " ".join(line.text for line in report.lines if is_prose(line.text)).lower()
+    written = re.sub(r"\S*[/\\]\S*", " ", written)
     for folder in (each for each in folders if len(each) > 3 and each not in _COMMON_FOLDERS):
         name = canonicalize_name(folder)
         if installed := next((n for n in report.packages if f"{n}-".startswith(f"{name}-")), None):
@@ -146,6 +164,9 @@ def _called_last(failure: Failure, report: Report) -> Suspect | None:
     for module in re.findall(r"\b(\w{3,40})\.\w", last.code):
         if package_of(module, report):
             return Suspect(distribution_of(module, report), evidence)
+    # In a script or a checkout, the extension's own name is all there is.
+    if not last.module and (called := _EXTENSION_MODULE.search(last.code)):
+        return Suspect(canonicalize_name(called[1]), evidence)
     package = package_of(last.module, report)
     is_in_function = any(re.search(r"autograd.{1,2}function", f.path) for f in failure.frames[-2:])
     calls_kernel = (

@@ -29,7 +29,8 @@ _ELSEWHERE = re.compile(
     r"would like|i'd like|plan(?:ning)? to|thinking (?:of|about)|buy|should i|cloned from|"
     r"(?<!the )(?<!a )(?:built|compiled|made|trained|quantized|developed|tested)(?: \w+){0,4} on|"
     r"build (?:machine|host|server)|recommend\w*|suggest\w*|readme|docs?|tutorial|guide|blog|"
-    r"paper|only supports?|requires?|needs?|used to|no access|(?:don't|do not) have)\b"
+    r"paper|quotes|mentions?|benchmarks?|advertis\w*|"
+    r"only supports?|requires?|needs?|used to|no access|(?:don't|do not) have)\b"
 )
 _CHANGED = re.compile(r"\b(?:upgrad|switch|mov|migrat|went|chang|replac|swap)\w*\b", re.IGNORECASE)
 _CLAUSE_END = re.compile(
@@ -48,7 +49,7 @@ _EVERYDAY_WORDS = re.compile(
     r"\b(?:i|my|we|our|the|a|an|on|with|and|but|it|is|was|to|this|after|when|for|in|of)\b",
     re.IGNORECASE,
 )
-_QUOTED_OUTPUT = re.compile(r"\"[^\"]{25,}\"|`[^`]{25,}`")
+_QUOTED = re.compile(r"\"[^\"]{0,600}\"|`[^`]{0,600}`")
 _REPLY = re.compile(r"^(?:reply|comment|answer|re|@\w+)\b[^:]{0,30}:", re.IGNORECASE)
 _A_MACHINE = re.compile(
     r"machine|host|server|node|box|pc\b|laptop|desktop|workstation|env|setup|one\b"
@@ -102,7 +103,9 @@ def clauses(lines: Sequence[Line]) -> Iterator[Clause]:
 
 
 def _split(paragraph: Sequence[Line]) -> Iterator[Clause]:
-    text = _QUOTED_OUTPUT.sub(" an error ", " ".join(line.text for line in paragraph))
+    # The words of a quoted message aren't the writer's.
+    text = " ".join(line.text for line in paragraph)
+    text = _QUOTED.sub(lambda quote: " an error " if "rror" in quote[0] else quote[0], text)
     is_reply = bool(_REPLY.match(text))
     for clause in filter(str.strip, _CLAUSE_END.split(text)):
         line = next((each for each in paragraph if clause.strip()[:20] in each.text), paragraph[0])

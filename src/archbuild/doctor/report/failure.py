@@ -67,8 +67,18 @@ def module_in(path: str) -> str | None:
     known = {"torch", *(module for package in kernel_packages() for module in package.modules)}
     *parts, file = path.split("/")
     parts += [file.partition(".")[0]] if ".so" in file else []
-    is_relative = bool(parts) and parts[0].isidentifier() and file.endswith(".py")
+    is_relative = bool(parts) and parts[0].isidentifier() and file.endswith((".py", ".pyx"))
     return next((p for p in reversed(parts) if p in known), parts[0] if is_relative else None)
+
+
+def _signature_of(text: str, following: str) -> Signature | None:
+    """A message that starts on this line may wrap onto the next."""
+    for signature in _signatures():
+        may_wrap = signature.kind not in ("unclear", "unrelated")
+        match = signature.pattern.search(f"{text} {following[:200]}" if may_wrap else text)
+        if match and match.start() < len(text):
+            return signature
+    return None
 
 
 def failures(lines: Sequence[Line]) -> list[Failure]:
@@ -85,7 +95,9 @@ def failures(lines: Sequence[Line]) -> list[Failure]:
         # TVM prints its C++ frames as a second traceback under the Python one.
         if _NEW_TRACEBACK.search(line.text) and not re.search(r"Error: Traceback", line.text):
             frames = []
-        signature = next((each for each in _signatures() if each.pattern.search(line.text)), None)
+        signature = _signature_of(
+            line.text, lines[index + 1].text if index + 1 < len(lines) else ""
+        )
         is_near = index - last_frame <= 3 * _LINES_BETWEEN_FRAMES
         if signature:
             nearby = (line, *lines[index + 1 : index + 4], *lines[max(0, index - 3) : index])

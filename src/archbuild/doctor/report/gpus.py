@@ -8,7 +8,7 @@ from archbuild.cuda.arch import Arch
 from archbuild.cuda.detect import Gpu
 from archbuild.cuda.gpu_names import arch_of, known_names, name_at, words_of
 from archbuild.cuda.toolkits import known_archs
-from archbuild.doctor.report.context import Role, clauses, role_of
+from archbuild.doctor.report.context import Role, clauses, is_prose, role_of
 from archbuild.doctor.report.text import Line
 
 _NAME = (
@@ -48,7 +48,8 @@ _CAPABILITY_IN_PROSE = re.compile(
 )
 # Said just before a GPU's name, this makes it the writer's own.
 _OWNED = re.compile(
-    r"\b(?:my|our|this|(?:i|we)(?:'m|'re| am| are)? (?:have|own|use|using|tried|run|running|on))\b",
+    r"\b(?:my|our|this|(?:i|we)(?:'m|'re| am| are)? "
+    r"(?:have|own|got|use|using|tried|run|ran|running|on|installed|rented))\b",
     re.IGNORECASE,
 )
 _LABEL = re.compile(
@@ -66,6 +67,7 @@ _ANOTHER_MACHINE = re.compile(
     r"\b(?:same|other|another|old|previous|rented|colleague|friend|home|built|compiled)\b", re.I
 )
 _MOST_GPUS = 64
+_OPENING_LINES = 4
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ def failing_gpus(lines: Sequence[Line]) -> list[Sighting]:
         return from_tools
     resolved = [each for each in from_tools if each.gpu.arch]
     capabilities = _distinct(list(_capabilities(lines)))
-    named = _distinct(list(_from_labels(lines))) or _from_prose(lines)
+    named = _distinct(list(_from_labels(lines))) or _from_prose(lines) or _from_any_output(lines)
     if capabilities:
         archs = {each.gpu.arch for each in capabilities}
         named = [each for each in named if each.gpu.arch in archs] or capabilities
@@ -204,11 +206,28 @@ def _from_prose(lines: Sequence[Line]) -> list[Sighting]:
         # Several GPUs count only if one clause names them all, as a machine's owner would.
         if any({each.gpu.arch for each in group} == archs for group in groups):
             return _distinct([each for group in groups for each in group])
+    # People open with their own machine, and bring up others further down.
+    plain = not_elsewhere(saying(Role.PLAIN))
+    if plain and plain[0][0].line.number <= _OPENING_LINES:
+        is_alone = all(group[0].line.number > plain[0][0].line.number + 2 for group in plain[1:])
+        if is_alone and not saying(Role.FAILS):
+            return _distinct(plain[0])
     # "Chat works on my T4" may be all that a report says of the T4 on which serving fails.
     everything = _distinct([each for group in saying(*Role) for each in group])
     is_own = saying(Role.PLAIN) or saying(Role.ELSEWHERE, owned=True)
     is_other = any(_ANOTHER_MACHINE.search(clause.text) for clause, _ in mentions)
     return everything if len(everything) == 1 and is_own and not is_other else []
+
+
+def _from_any_output(lines: Sequence[Line]) -> list[Sighting]:
+    """Some tool gave a GPU's full name, and the report has no other."""
+    output = (line for line in lines if not is_prose(line.text))
+    named = (line for line in output if re.search(r"\b(?:NVIDIA|GeForce|Tesla) ", line.text))
+    found = _distinct(
+        [Sighting(gpu, line) for line in named for gpu in _named_in(line.text.replace("/", " "))]
+    )
+    is_about_another = any(role_of(each.line.text) is Role.ELSEWHERE for each in found)
+    return found if len(found) == 1 and not is_about_another else []
 
 
 def _capability_in(text: str) -> list[Gpu]:

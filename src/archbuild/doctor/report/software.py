@@ -32,7 +32,7 @@ _FACTS = {
     "driver": (
         rf"(?:Driver|KMD) Version\W{{1,30}}{_DRIVER}",
         rf"Kernel Module (?:for \w+ )? *{_DRIVER}|^(?:[^,]{{0,60}}, ){{1,8}}{_DRIVER}|^{_DRIVER}, ",
-        rf"\bdrivers?\b(?: version)?(?: is| was)?\W{{1,6}}(?:v|nvidia )?{_DRIVER}",
+        rf"\bdrivers?\b(?:\W{{1,3}}version)?(?: is| was)?\W{{1,6}}(?:v|nvidia )?{_DRIVER}",
         rf"NVIDIA-SMI(?: version)?\W{{1,9}}{_DRIVER}|{_DRIVER}\)? driver",
         r"\bdrivers?(?: version)?(?: is)?\W{1,4}r?([3-7][0-9][05])\b|\b([3-7][0-9][05]) driver",
         # Nothing else is numbered like a Linux driver, in any language.
@@ -47,6 +47,7 @@ _FACTS = {
     "torch_cuda": (
         r"(?:CUDA used to build PyTorch|torch\.version\.cuda)(?: is)?\W{1,30}([0-9]{1,2}\.[0-9])\b",
         r"\bpytorch +[0-9.]{3,8} +py[0-9.]{3,5}_cuda([0-9]{1,2}\.[0-9])",
+        r"\b(?:cudatoolkit|pytorch-cuda)[ =]{1,30}([0-9]{1,2}\.[0-9])",
     ),
 }
 _LISTED = tuple(
@@ -58,7 +59,8 @@ _LISTED = tuple(
 )
 _PIP_SHOW = re.compile(rf"Name: {_NAME}")
 _LABELLED = re.compile(
-    rf"^\W{{0,6}}{_NAME}(?:\.__version__| [Vv]ersion)?[ `]*[:|=]?[ `']*{_VERSION}[ `'|]*(?:\(.*)?$"
+    rf"^\W{{0,6}}{_NAME}(?:\.__version__| [Vv]ersion(?: \(GPU\?\))?)?"
+    rf"[ `]*[:|=]?[ `']*{_VERSION}[ `'|]*(?:\(.*)?$"
 )
 _MENTIONED = re.compile(
     rf"(?<![\w.-]){_NAME}(?:`? (?:API server |engine )?(?:[Vv]ersion:? )?(?:is )?"
@@ -94,7 +96,7 @@ def package_versions(lines: Sequence[Line]) -> dict[str, Fact]:
     versions: dict[str, Fact] = {}
     for name, version, line in (*_from_lists(lines), *_from_prose(lines)):
         try:
-            parsed = Version(version.rstrip(".+_"))
+            parsed = Version(re.sub(r"\.(?:html|whl|tar|zip).*", "", version).rstrip(".+_"))
         except InvalidVersion:
             continue
         known = versions.get(name)
