@@ -43,7 +43,7 @@ def test(session: nox.Session) -> None:
 
 @nox.session(name="test-vllm")
 def test_vllm(session: nox.Session) -> None:
-    """Build both vllm releases for 7.5, install them and use them."""
+    """Build vllm, install it and use it; hold inspect and doctor against the official wheels."""
     _install(session, ".[dev]")
     session.run("pytest", "tests/vllm", *session.posargs)
 

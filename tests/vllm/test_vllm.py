@@ -50,6 +50,15 @@ import vllm.entrypoints.openai.api_server
 
 backend = attention.xops.memory_efficient_attention_forward.__module__
 """
+PASCAL = """
+from vllm.attention.backends.xformers import XFormersBackend
+from vllm.transformers_utils.tokenizer import get_tokenizer
+from vllm.utils import find_nccl_library
+import vllm.entrypoints.openai.api_server
+
+assert "nvidia/nccl" in find_nccl_library()
+backend = XFormersBackend.__name__
+"""
 REPORT = """
 tokens = get_tokenizer("openai-community/gpt2").encode("Hello world")
 print(json.dumps([backend, config.n_layer, tokens]))
@@ -57,14 +66,17 @@ print(json.dumps([backend, config.n_layer, tokens]))
 
 
 @pytest.mark.parametrize(
-    ("spec", "script", "backend"),
-    [("vllm", NEWEST, "TritonAttentionBackend"), ("vllm==0.3.0", OLD, "xformers.ops.fmha")],
-    ids=["newest", "0.3.0"],
+    ("spec", "arch", "script", "backend"),
+    [
+        pytest.param("vllm", "75", NEWEST, "TritonAttentionBackend", id="newest"),
+        pytest.param("vllm==0.3.0", "75", OLD, "xformers.ops.fmha", id="0.3.0"),
+        pytest.param("vllm==0.4.1", "60", PASCAL, "XFormersBackend", id="0.4.1"),
+    ],
 )
-def test_vllm_for_a_t4_installs_and_loads(tmp_path, spec, script, backend):
+def test_vllm_installs_and_loads(tmp_path, spec, arch, script, backend):
     archbuild = Archbuild(default_wheelhouse(), default_cache())
-    built = archbuild("build", spec, "--arch", "7.5")
-    again = archbuild("build", spec, "--arch", "7.5", prefix=WITHOUT_NETWORK)
+    built = archbuild("build", spec, "--arch", arch)
+    again = archbuild("build", spec, "--arch", arch, prefix=WITHOUT_NETWORK)
     assert again["wheels"][0]["cached"] and again["install"] == built["install"]
 
     python = new_venv(tmp_path / "venv")
@@ -75,7 +87,7 @@ def test_vllm_for_a_t4_installs_and_loads(tmp_path, spec, script, backend):
     (site,) = tmp_path.glob("venv/lib/*/site-packages")
     for binary in record["verification"]["binaries"]:
         listing = run(cuobjdump(archbuild.cache), "--list-elf", site / binary["path"])
-        assert len(re.findall(r"\.sm_75\.", listing)) == binary["fatbins"]
+        assert len(re.findall(rf"\.sm_{arch}\.", listing)) == binary["fatbins"]
 
     # With no GPU there is no driver; the toolkit's stub stands in for it.
     stubs = archbuild.cache.glob("toolchains/*/targets/*/lib/stubs/libcuda.so")

@@ -83,7 +83,8 @@ def failing_gpus(lines: Sequence[Line]) -> list[Sighting]:
         return from_tools
     resolved = [each for each in from_tools if each.gpu.arch]
     capabilities = _distinct(list(_capabilities(lines)))
-    named = _distinct(list(_from_labels(lines))) or _from_prose(lines) or _from_any_output(lines)
+    named = _distinct(list(_from_labels(lines))) or _from_prose(lines)
+    named = named or ([] if from_tools else _from_any_output(lines))
     if capabilities:
         archs = {each.gpu.arch for each in capabilities}
         named = [each for each in named if each.gpu.arch in archs] or capabilities
