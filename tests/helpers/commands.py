@@ -77,5 +77,5 @@ def conda_prefix(cache, *specs):
     return conda.cache.folder("tools", specs, lambda path: conda.install(packages, path))
 
 
-def cuobjdump(cache):
-    return conda_prefix(cache, "cuda-cuobjdump=12.9") / "bin" / "cuobjdump"
+def cuobjdump(cache, version="12.9"):
+    return conda_prefix(cache, f"cuda-cuobjdump={version}") / "bin" / "cuobjdump"

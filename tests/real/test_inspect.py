@@ -59,7 +59,7 @@ def test_every_kind_of_file_reads_as_in_cuobjdump(archbuild, nvcc, tmp_path, kin
     nvcc("sm_75,sm_90a,compute_86", name, kind)
     (binary,) = archbuild("inspect", tmp_path / name)["binaries"]
     assert (binary["sass"], binary["ptx"]) == (["7.5", "9.0a"], ["8.6"])
-    listing = run(cuobjdump(archbuild.cache), "--all-fatbins", "--list-elf", tmp_path / name)
+    listing = run(cuobjdump(archbuild.cache, "13.0"), "-all", "--list-elf", tmp_path / name)
     assert set(re.findall(r"sm_(\w+)", listing)) == {"75", "90a"}
 
 

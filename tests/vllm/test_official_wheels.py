@@ -35,8 +35,10 @@ def test_inspect_agrees_with_cuobjdump(archbuild, install, tmp_path, wheel):
     install(wheel)
     found = {each["path"]: each for each in archbuild("inspect", tmp_path / "venv")["binaries"]}
     assert found
+    # 12.9 misses the "a" of CUDA 13's cubins, and 13 rejects some of CUDA 12's files.
+    program = cuobjdump(archbuild.cache, "13.0" if wheel == "vllm==0.35.0" else "12.9")
     for library in tmp_path.glob("venv/lib/**/*.so"):
-        command = [cuobjdump(archbuild.cache), "--all-fatbins", "--list-elf", "--list-ptx", library]
+        command = [program, "-all", "--list-elf", "--list-ptx", library]
         listing = subprocess.run(command, capture_output=True, text=True).stdout
         # cuobjdump prints sm_100f as sm_100.
         theirs = Counter(re.findall(r"\.sm_(\d+a?)f?\.(cubin|ptx)\b", listing))
