@@ -28,6 +28,7 @@ from archbuild.doctor.torch_support import torch_covers
 _TORCH_WORKS = re.compile(
     r"(?i)\b(?:plain|pure|basic|simple|own)\b[^.\n]{0,30}\b(?:py)?torch\b"
     r"[^.\n]{0,40}\b(?:works?|runs?|fine)\b"
+    r"|\b(?:ordinary|other|dense|normal) (?:networks|models|layers|code) (?:trains?|runs?|works?)\b"
     r"|\b(?:tensors?|matmuls?|convolutions)\b[^.]{0,40}\b(?:works?|runs?|fine) on the (?:gpu|card)"
     r"|\b(?:py)?torch(?:'s own \w+| itself| alone| ops| matmul)"
     r"[^.\n]{0,30}\b(?:works?|runs?|fine)\b"

@@ -29,6 +29,9 @@ def torch_covers(torch: str, gpu: Arch, cpu: str) -> bool | None:
     cuda = cuda_of(torch, cpu)
     if cuda is None:
         return False if Version(torch).local == "cpu" else None
+    # An old torch on an 8.x GPU often came from conda, whose versions name no flavour.
+    if not Version(torch).local and Version(torch) < Version("2.1") and gpu.major == 8:
+        return None
     for build in _same_series(Version(torch), cpu):
         if flavour_of(build.cuda) == flavour_of(cuda):
             return build.covers(gpu)

@@ -30,12 +30,13 @@ _ELSEWHERE = re.compile(
     r"(?<!the )(?<!a )(?:built|compiled|made|trained|quantized|developed|tested)(?: \w+){0,4} on|"
     r"build (?:machine|host|server)|recommend\w*|suggest\w*|readme|docs?|tutorial|guide|blog|"
     r"paper|quotes|mentions?|benchmarks?|advertis\w*|"
-    r"only supports?|requires?|needs?|used to|no access|(?:don't|do not) have)\b"
+    r"only supports?|requires?|needs?|used to|(?:when|before) (?:i|we) had|"
+    r"budget|afford|in production|no access|(?:don't|do not) have)\b"
 )
 _CHANGED = re.compile(r"\b(?:upgrad|switch|mov|migrat|went|chang|replac|swap)\w*\b", re.IGNORECASE)
 _CLAUSE_END = re.compile(
     r"(?<=[.!?;])[\"')`]?\s+|\b(?:but|while|whereas|however|although|though|unlike|except|until)\b"
-    r"|,\s*(?=(?:and\s+)?(?:on|yet|so|not|then)\b)|,\s+and\b"
+    r"|,\s*(?=(?:and\s+)?(?:on|yet|so|not|then)\b)|,\s+and\b|\band(?= no\b)"
     r"|\band\s+(?=(?:then |now )?(?:deploy|run|ran|ship|cop|mov|serv|fail|crash))",
     re.IGNORECASE,
 )
@@ -106,7 +107,6 @@ def _split(paragraph: Sequence[Line]) -> Iterator[Clause]:
     # The words of a quoted message aren't the writer's.
     text = " ".join(line.text for line in paragraph)
     text = _QUOTED.sub(lambda quote: " an error " if "rror" in quote[0] else quote[0], text)
-    is_reply = bool(_REPLY.match(text))
     for clause in filter(str.strip, _CLAUSE_END.split(text)):
         line = next((each for each in paragraph if clause.strip()[:20] in each.text), paragraph[0])
         # "Moved from a T4 to an L4" and "replaced the T4 with an L4" leave the T4 behind.
@@ -117,12 +117,12 @@ def _split(paragraph: Sequence[Line]) -> Iterator[Clause]:
             yield Clause(line, clause[: change.start()], Role.PLAIN)
             yield Clause(line, clause[change.start() : cut], Role.ELSEWHERE)
             clause = clause[cut:]
-        yield Clause(line, clause, Role.ELSEWHERE if is_reply else role_of(clause))
+        yield Clause(line, clause, role_of(clause))
 
 
 def without_other_machines(lines: Sequence[Line]) -> list[Line]:
-    """Drops the output that prose introduces as another machine's: "This one works:"."""
-    kept, skipping = [], False
+    """Drops replies, and the output that prose introduces as another machine's."""
+    kept, skipping, in_reply = [], False, False
     for line in lines:
         text = line.text.strip("#*_ ").lower()
         is_heading = (text.endswith(":") or line.text.startswith("#")) and not is_output(text)
@@ -131,6 +131,7 @@ def without_other_machines(lines: Sequence[Line]) -> list[Line]:
             skipping = role_of(last_clause) is Role.ELSEWHERE and "following" not in text
         elif "traceback" in text or (is_prose(text) and len(text.split()) > 5):
             skipping = False
-        if not skipping or is_heading:
+        in_reply = bool(_REPLY.match(text)) or (in_reply and bool(text))
+        if not in_reply and (not skipping or is_heading):
             kept.append(line)
     return kept

@@ -29,6 +29,9 @@ _FROM_TOOLS = tuple(
         rf"Device \d{{1,2}}: {_NAME}, compute capability {_CAPABILITY}",
         rf"Found {_NAME} which is too old",
         rf"\b(?:cuda|CUDA):\d{{1,2}} \(?{_NAME}(?: :|, \d+MiB)",
+        rf"\bname: {_NAME},? (?:pci bus id: \S+ )?"
+        r"(?:major:|compute ?[cC]apability:) (?P<major>\d{1,2})"
+        r"(?: minor: |\.)(?P<minor>\d)\b",
         r"name='(?P<name>[\w ().-]{1,60})', major=(?P<major>\d{1,2}), minor=(?P<minor>\d)\b",
     )
 )
@@ -163,6 +166,7 @@ def _capabilities(lines: Sequence[Line]) -> Iterator[Sighting]:
     for before, line in zip([Line(0, ""), *lines], lines, strict=False):
         # An interactive session has the answer on the line after the question.
         text = f"{before.text} {line.text}" if line.text.startswith("(") else line.text
+        text = f"compute_cap: {text}" if before.text == "compute_cap" else text
         for pattern in _CAPABILITY_ALONE if re.search("(?i)cap|arch|actual", text) else ():
             if (match := pattern.search(text)) and (arch := _stated_arch(match)):
                 yield Sighting(Gpu(f"a {arch} GPU", arch), line)

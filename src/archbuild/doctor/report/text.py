@@ -56,7 +56,8 @@ def clean_lines(text: str) -> list[Line]:
 def _pieces(line: str) -> Iterator[str]:
     # JSON logs keep a whole traceback in one line.
     is_escaped = '\\n  File \\"' in line or "Traceback (most recent call last):\\n" in line
-    for part in line.replace('\\"', '"').split("\\n") if is_escaped else [line]:
+    line = line.replace('\\"', '"') if 'File \\"' in line else line
+    for part in line.split("\\n") if is_escaped else [line]:
         for start in range(0, max(1, len(part) - _OVERLAP), _MAX_LINE - _OVERLAP):
             yield _clean(part[start : start + _MAX_LINE])
 
