@@ -136,7 +136,7 @@ def test_a_refusal_says_why_and_names_a_command_that_works(cli, arguments, cause
 
 
 def test_packages_in_one_request_share_their_torch(cli, torch_project):
-    builds = cli("plan", torch_project, "vllm", "--arch", "7.5")["builds"]
+    builds = cli("plan", torch_project, "vllm", "--arch", "7.5", "--python", "3.11")["builds"]
     assert builds[0]["torch"] == builds[1]["torch"] == "2.14.0"
 
 
@@ -166,3 +166,9 @@ def test_a_plan_survives_being_stored():
 def test_a_combination_that_was_never_built_is_marked(cli):
     build = cli("plan", "vllm", "--arch", "8.6")["builds"][0]
     assert build["built_before"] is False and "never been built" in build["warnings"][-1]
+
+
+@pytest.mark.parametrize("spec", ["vllm", "vllm==0.3.0"])
+def test_the_main_job_is_a_combination_that_was_built(spec):
+    """After a change to what it compiles, build it again and run tools/keep_records.py."""
+    assert plan_one(spec, "7.5").advice.built_before

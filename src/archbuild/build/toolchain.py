@@ -7,9 +7,11 @@ from archbuild.build.conda import Conda
 from archbuild.build.journal import Journal
 from archbuild.cuda.toolkits import toolkits
 from archbuild.gate.coverage import STAMP_SECTION
-from archbuild.plan.model import ENGINE_REVISION, BuildPlan
+from archbuild.plan.model import BuildPlan
 from archbuild.wheelhouse.record import CondaPackage
 
+# Raise this when the set-up below changes, so that cached toolchains are made again.
+_SETUP_REVISION = 2
 # What build scripts take for granted; the host's own are out of reach.
 _SHELL_TOOLS = (
     "bash",
@@ -74,9 +76,10 @@ def install_toolchain(conda: Conda, packages: Sequence[CondaPackage], seen_at: s
     def fill(prefix: Path) -> None:
         conda.install(packages, prefix, seen_at)
         _add_plain_names(prefix / "bin")
+        _name_nvtx_for_the_linker(prefix)
         _link_libstdcxx_statically(prefix, conda.journal)
 
-    identity = [ENGINE_REVISION, seen_at or str(conda.cache.root), [p.sha256 for p in packages]]
+    identity = [_SETUP_REVISION, seen_at or str(conda.cache.root), [p.sha256 for p in packages]]
     return conda.cache.folder("toolchains", identity, fill)
 
 
@@ -98,6 +101,13 @@ def _add_plain_names(programs: Path) -> None:
     for name, program in (links | {"sh": "bash"}).items():
         if not (programs / name).exists():
             (programs / name).symlink_to(program)
+
+
+def _name_nvtx_for_the_linker(prefix: Path) -> None:
+    """torch's CMake looks for this name, which only cuda-nvtx-dev has, and some CUDAs lack that."""
+    for library in prefix.glob("lib/libnvToolsExt.so.1"):
+        if not library.with_suffix("").exists():
+            library.with_suffix("").symlink_to(library.name)
 
 
 def _link_libstdcxx_statically(prefix: Path, journal: Journal) -> None:

@@ -43,6 +43,11 @@ def compile_variables(plan: BuildPlan, jobs: int) -> dict[str, str]:
         # conda keeps CUDA's headers and libraries apart from where CUDA_HOME suggests.
         "CPATH": f"{root}/include:{root}/include/cccl",
         "LIBRARY_PATH": f"{root}/lib:{root}/lib/stubs",
+        # The same for CMake's FindCUDA, where a build script doesn't pass CMAKE_ARGS on.
+        "CUDA_INC_PATH": root,
+        "CUDA_LIB_PATH": root,
+        # NVTX's header, which torch's CMake asks for and conda-forge lacks for some CUDAs.
+        "NVTOOLSEXT_PATH": f"{ENVIRONMENT}/lib/python{plan.python}/site-packages/nvidia/nvtx",
         "CMAKE_PREFIX_PATH": TOOLCHAIN,
         "CMAKE_GENERATOR": "Ninja",
         "NINJA_STATUS": "[%f/%t] ",
