@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
+
+from packaging.version import Version
 
 from archbuild.build.options import BuildOptions
 from archbuild.build.pipeline import Built, build
@@ -50,14 +52,17 @@ def _target(options: Mapping[str, Any]) -> Target:
     report = load_report(options["report"])
     if not options["arch"] and not report.hardware.archs:
         raise BadInput("the report doesn't say which GPU fails", "Add --arch, such as --arch T4.")
-    reported = {name: report.fact(name) for name in ("driver", "python", "glibc")}
+    reported = {name: report.fact(name) for name in ("driver", "python")}
     # A nightly or a CPU build is nothing that a wheel can be built for.
     if report.torch and re.fullmatch(r"[\d.]{3,8}(\+cu\d{3})?", report.torch):
         reported["torch"] = report.torch
     taken = {name: value for name, value in reported.items() if value and not given[name]}
     print_notes(f"{name} {value} is from the report" for name, value in taken.items())
     archs = options["arch"] or list(map(str, report.hardware.archs))
-    return resolve_target(archs, hardware=report.hardware, **given | taken)
+    target = resolve_target(archs, hardware=report.hardware, **given | taken)
+    # Like this machine's, the report's glibc is an upper limit and not a sysroot to ask for.
+    limits = filter(None, [target.host_glibc, report.fact("glibc")])
+    return replace(target, host_glibc=min(limits, key=Version, default=None))
 
 
 def warnings_of(plan: BuildPlan) -> list[str]:

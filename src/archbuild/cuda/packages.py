@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import cache
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from archbuild.cuda.arch import Arch
@@ -23,6 +24,7 @@ class KernelPackage:
     within: str | None = None
     recipe: str | None = None
     least_arch: str | None = None
+    limited: str = ""
     way_out: str = ""
     optional: list[str] = field(default_factory=list)
     features: dict[str, str] = field(default_factory=dict)
@@ -41,8 +43,9 @@ class KernelPackage:
         is_used = text is None or all(re.search(each, text, re.IGNORECASE) for each in words)
         return is_used and not self.is_optional(binary)
 
-    def can_serve(self, gpu: Arch) -> bool:
-        return not self.least_arch or gpu >= Arch.parse(self.least_arch)
+    def can_serve(self, gpu: Arch, version: str | None) -> bool:
+        is_limited = not version or SpecifierSet(self.limited).contains(version, prereleases=True)
+        return not (self.least_arch and is_limited) or gpu >= Arch.parse(self.least_arch)
 
 
 @cache

@@ -107,7 +107,9 @@ def predict_fault(report: Report, machine: Machine) -> Finding:
 
 def too_old_for(name: str, machine: Machine) -> Finding | None:
     package = known_package(name)
-    if not package or not (older := [gpu for gpu in machine.archs if not package.can_serve(gpu)]):
+    version = machine.packages.get(name)
+    older = [gpu for gpu in machine.archs if package and not package.can_serve(gpu, version)]
+    if not package or not older:
         return None
     return Finding(
         "feature-needs-newer-gpu",

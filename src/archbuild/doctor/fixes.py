@@ -102,20 +102,9 @@ def _matching_wheels(name: str, machine: Machine) -> Iterator[Fix]:
             shlex.join(["pip", "install", pin, "--index-url", official_index(cuda)]),
         )
     elif package and package.follows_torch and torch and (cuda := cuda_of(torch, machine.cpu)):
-        wanted = [f"torch=={Version(torch).public}", package.distributions[0]]
-        yield Fix(
-            f"Install the {name} that belongs to this torch.",
-            shlex.join(
-                [
-                    "pip",
-                    "install",
-                    "--force-reinstall",
-                    *wanted,
-                    "--index-url",
-                    official_index(cuda),
-                ]
-            ),
-        )
+        command = ["pip", "install", "--force-reinstall", f"torch=={Version(torch).public}"]
+        command += [package.distributions[0], "--index-url", official_index(cuda)]
+        yield Fix(f"Install the {name} that belongs to this torch.", shlex.join(command))
     else:
         yield Fix(f"Install a {name} that was built for this torch, or the torch it was built for.")
 
@@ -151,7 +140,9 @@ def _planned(recipe: str, version: str | None, machine: Machine) -> Iterator[Fix
         return
     wanted = [f"=={Version(version).public}"] if version else []
     torches = [machine.torch] if machine.torch and cuda_of(machine.torch, machine.cpu) else []
-    system = Target(archs, driver=machine.hardware.driver, glibc=machine.glibc, machine=machine.cpu)
+    # Plans suit any newer glibc by themselves; naming one would only raise the wheel's needs.
+    glibc = machine.glibc if Version(machine.glibc or "2.28") < Version("2.28") else None
+    system = Target(archs, driver=machine.hardware.driver, glibc=glibc, machine=machine.cpu)
     for limit, torch, python in product([*wanted, ""], [*torches, None], [machine.python, None]):
         target = replace(system, torch=torch, python=python)
         try:
