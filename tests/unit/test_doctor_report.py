@@ -98,6 +98,10 @@ def test_each_report_gets_its_diagnosis_however_it_was_saved(cli, doctor, name):
         ("I don't know my card.\n\nReply: this article about an RTX 5070 Ti might help.", []),
         ("compute_cap\n8.6", ["8.6"]),
         ("name: Tesla P40 major: 6 minor: 1\nThe wheel is in production on our V100s.", ["6.1"]),
+        (
+            "2025-10-09T07:12:01.1Z NVIDIA H100 80GB HBM3, 550.127.05\nOnly the B200 runner passes.",
+            ["9.0"],
+        ),
         ("One node has a T4. Another has a V100.", []),
         ("The L2 cache of pid 3090 is cold, says Xavier.", []),
     ],
@@ -134,6 +138,7 @@ def test_the_failing_gpu_is_told_from_those_only_mentioned(text, archs):
         ("My RTX 3090 has pytorch 1.10.1 and cudatoolkit 11.3.\nerror in op: no kernel image is available", "unknown", None),
         (f"{frame('spconv/ops.py')}RuntimeError: indice.cu 188\ncuda execution failed with error 209", "missing-arch", "spconv"),
         (f'File "/home/me/model.py", line 2, in f\n  scan_cuda.fwd(u)\n{NO_KERNEL}', "missing-arch", "scan"),
+        ("ERROR FA2 is only supported on devices with compute capability >= 8", "feature-needs-newer-gpu", "vllm"),
         ("", "unknown", None),
     ],
 )  # fmt: skip

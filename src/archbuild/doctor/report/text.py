@@ -17,6 +17,8 @@ _MAX_LINE, _OVERLAP = 1000, 200
 _COLOUR = re.compile(
     r"(?:\x1b|\u241b|\\x1b|[\\#]033|\\u001b|\^\[)\[[0-9;?]{0,20}[A-Za-z]|\[[\d;]{0,12}m\b|\[[\d;]{1,12}m"
 )
+# CI systems put this before every line. It goes where it would hide a table or a list.
+_CI_TIMESTAMP = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]{8,20}Z +(?=NVIDIA|Tesla|GPU |\||[\w.-]+==)")
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 _PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2011\u2502\t", "''\"\"--| ")
 
@@ -65,4 +67,5 @@ def _pieces(line: str) -> Iterator[str]:
 def _clean(text: str) -> str:
     text = _COLOUR.sub("", html.unescape(text) if "&" in text else text)
     text = unicodedata.normalize("NFKC", text).translate(_PUNCTUATION)
-    return _INVISIBLE.sub("", text).replace("**", "").lstrip("> ").strip()[:_MAX_LINE]
+    text = _INVISIBLE.sub("", text).replace("**", "").lstrip("> ").strip()
+    return _CI_TIMESTAMP.sub("", text)[:_MAX_LINE]
