@@ -22,7 +22,8 @@ _FAILS = re.compile(
     r"aborts|happens|occurs|get this|getting this)\b"
 )
 _WORKS = re.compile(
-    rf"\b(?:{_GOOD}|happy|passes|unaffected|(?:also|still|it|same \w+|where \w+) r[au]ns?|had been)\b"
+    rf"\b(?:{_GOOD}|happy|passes|unaffected|"
+    r"(?:also|still|it|same \w+|where \w+) r[au]ns?|had been)\b"
 )
 _ELSEWHERE = re.compile(
     r"\b(?:colleague|coworker|friend|someone|others|other people|another user|as well|the author|"
