@@ -14,7 +14,8 @@ def build_wheel(folder, config_settings=None):
             wheel.write(file)
         wheel.writestr("tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\\nName: tiny\\nVersion: 1.0\\n")
         wheel.writestr("tiny-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\\nTag: py3-none-linux_x86_64\\n")
-        wheel.writestr("tiny-1.0.dist-info/RECORD", "")
+        files = [name for name in wheel.namelist() if not name.endswith("/")]
+        wheel.writestr("tiny-1.0.dist-info/RECORD", "".join(f"{file},,\\n" for file in files))
     return name
 """
 _PYPROJECT = """
