@@ -18,6 +18,9 @@ from unearth.fetchers import PyPIClient
 from archbuild.errors import BadInput
 from archbuild.files import parse_toml, read_text
 
+# Both uv and unearth fall back on PyPI when they are given no index at all.
+_NO_INDEX = "file:///no-index"
+
 
 @dataclass(frozen=True)
 class Indexes:
@@ -117,7 +120,7 @@ def uv_environment(extra_index: str | None = None) -> dict[str, str]:
         # pip passes over a folder that isn't there; uv would stop.
         find_links = [link for link in indexes.find_links if "://" in link or Path(link).exists()]
         translated = {
-            "UV_DEFAULT_INDEX": "file:///no-index" if indexes.no_index else indexes.default,
+            "UV_DEFAULT_INDEX": _NO_INDEX if indexes.no_index else indexes.default,
             "UV_FIND_LINKS": ",".join(find_links),
             "UV_INSECURE_HOST": " ".join(indexes.trusted_hosts),
         }
@@ -131,7 +134,8 @@ def uv_environment(extra_index: str | None = None) -> dict[str, str]:
 
 def package_finder(indexes: Indexes) -> PackageFinder:
     environment = network_environment()
-    index_urls = [*indexes.extra, indexes.default or PackageFinder().sources[0]["url"]]
+    pypi = PackageFinder().sources[0]["url"]
+    index_urls = [_NO_INDEX] if indexes.no_index else [*indexes.extra, indexes.default or pypi]
     session = PyPIClient(
         trusted_hosts=indexes.trusted_hosts,
         verify=ssl.create_default_context(cafile=environment.get("SSL_CERT_FILE")),
@@ -142,7 +146,7 @@ def package_finder(indexes: Indexes) -> PackageFinder:
     session.auth = MultiDomainBasicAuth(prompting=False, index_urls=index_urls)
     return PackageFinder(
         session,  # type: ignore[arg-type]  # unearth's own client misses its protocol
-        index_urls=[] if indexes.no_index else index_urls,
+        index_urls=index_urls,
         find_links=indexes.find_links,
         ignore_compatibility=True,
     )
