@@ -17,7 +17,7 @@ from archbuild.cuda.torch_builds import (
 from archbuild.errors import BadInput
 from archbuild.plan import cmake_wheel
 from archbuild.plan.jetson import jetson_warnings
-from archbuild.plan.model import BuildPlan, Expectations, PlanMetadata, TorchPin
+from archbuild.plan.model import EARLIER_REVISIONS, BuildPlan, Expectations, PlanMetadata, TorchPin
 from archbuild.plan.runtime_day import runtime_day
 from archbuild.plan.runtime_warnings import runtime_warnings
 from archbuild.plan.scenarios import planned_scenarios
@@ -112,7 +112,10 @@ def assemble(
         replaces=settings.replaces,
         kernel_tests=tuple(package.kernel_tests[name] for name in settings.kernel_tests),
         scenarios=planned_scenarios(package, recipe, runtime_day(candidate, stack)),
-        dependencies_at_revision_1={build.package: build.key_at(1) for build in dependencies},
+        dependencies_by_revision={
+            revision: {build.package: build.key_at(revision) for build in dependencies}
+            for revision in EARLIER_REVISIONS
+        },
         rivals_at_revision_1=(
             rival_flavours_at_revision_1(stack.torch, target.machine) if stack.torch else None
         ),

@@ -17,7 +17,8 @@ from archbuild.recipe.tree import LocalSource
 from archbuild.redact import without_secrets
 
 # Raise this when the same plan would now give a different wheel.
-ENGINE_REVISION = 2
+ENGINE_REVISION = 3
+EARLIER_REVISIONS = range(ENGINE_REVISION - 1, 0, -1)
 _URL_FIELDS = {"url", "git"}
 
 
@@ -109,10 +110,14 @@ class PlanMetadata(Frozen):
     kernel_tests: tuple[Path, ...] = Field(default=(), exclude=True)
     scenarios: tuple[PlannedScenario, ...] = Field(default=(), exclude=True)
     local_path: Path | None = Field(default=None, exclude=True)
-    # What revision 1 of the engine would have put in the plan's `dependencies` and `torch.rivals`.
-    # A stored plan has None, since its own fields are those that were keyed.
-    dependencies_at_revision_1: dict[str, str] | None = Field(default=None, exclude=True)
+    # What earlier revisions of the engine would have put in `dependencies` and `torch.rivals`.
+    # A stored plan has neither, since its own fields are those that were keyed.
+    dependencies_by_revision: dict[int, dict[str, str]] = Field(default={}, exclude=True)
     rivals_at_revision_1: tuple[str, ...] | None = Field(default=None, exclude=True)
+
+    @property
+    def dependencies_at_revision_1(self) -> dict[str, str] | None:
+        return self.dependencies_by_revision.get(1)
 
 
 class BuildPlan(Frozen):
@@ -155,7 +160,7 @@ class BuildPlan(Frozen):
     @property
     def keys(self) -> list[str]:
         """The plan's key under this revision of the engine, and under each earlier one."""
-        return [self.key, *map(self.key_at, range(ENGINE_REVISION - 1, 0, -1))]
+        return [self.key, *map(self.key_at, EARLIER_REVISIONS)]
 
     def key_at(self, revision: int) -> str:
         """Return the key that this request has under that revision of the engine.
@@ -163,6 +168,8 @@ class BuildPlan(Frozen):
         A wheel stored under an earlier key may still not fit: see `differences`.
         """
         fields = self._keyed_fields_at_revision_1() if revision == 1 else self._keyed_fields()
+        if dependencies := self.advice.dependencies_by_revision.get(revision):
+            fields["dependencies"] = dependencies
         return digest([revision, fields])
 
     def differences(self, other: "BuildPlan") -> list[str]:
@@ -171,7 +178,7 @@ class BuildPlan(Frozen):
         A dependency that differs only by the engine's revision doesn't count.
         """
         ours, theirs = self._keyed_fields(), other._keyed_fields()
-        if other.dependencies == self.advice.dependencies_at_revision_1:
+        if other.dependencies in self.advice.dependencies_by_revision.values():
             ours["dependencies"] = theirs.get("dependencies")
         return [name for name in type(self).model_fields if ours.get(name) != theirs.get(name)]
 
@@ -191,8 +198,6 @@ class BuildPlan(Frozen):
         fields = self._unadjusted_fields()
         for patch in fields["patches"]:
             patch["text"] = patch["text"].replace("\r\n", "\n")
-        if dependencies := self.advice.dependencies_at_revision_1:
-            fields["dependencies"] = dependencies
         if rivals := self.advice.rivals_at_revision_1:
             fields["torch"]["rivals"] = rivals
         return fields

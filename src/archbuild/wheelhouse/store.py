@@ -112,7 +112,7 @@ class Wheelhouse:
 
     def dependencies_of(self, plan: BuildPlan) -> list[StoredWheel]:
         """Return the newest wheel of each direct or indirect dependency, in dependency order."""
-        keyed = [plan.dependencies, plan.advice.dependencies_at_revision_1 or {}]
+        keyed = [plan.dependencies, *plan.advice.dependencies_by_revision.values()]
         return list({wheel.path: wheel for wheel in self._dependency_wheels(keyed)}.values())
 
     def _dependency_wheels(self, keyed: Sequence[Mapping[str, str]]) -> Iterator[StoredWheel]:

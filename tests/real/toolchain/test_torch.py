@@ -124,3 +124,34 @@ def test_an_extension_sees_its_gpu_and_is_stopped_at_once_without_its_kernels(ar
     assert record_of(wheel)["verification"]["binaries"][0]["sass"] == ["7.0"]
     error = archbuild.fails(*request, "--env", "ONLY_CPU=1")
     assert "None of the project's extensions has a CUDA source" in error["message"]
+
+
+WITHOUT_NINJA = """
+import threading
+from setuptools import setup
+from distutils.ccompiler import CCompiler
+from torch.utils.cpp_extension import BuildExtension, CUDAExtension
+
+both_started, spawn = threading.Barrier(2, timeout=30), CCompiler.spawn
+
+def spawn_together(compiler, command):
+    if "-c" in command:
+        both_started.wait()
+    spawn(compiler, command)
+
+CCompiler.spawn = spawn_together
+extension = CUDAExtension("serial", ["host.cpp", "kernel.cu"])
+builder = BuildExtension.with_options(use_ninja=False)
+setup(name="serial", version="1", ext_modules=[extension], cmdclass={"build_ext": builder})
+"""
+
+
+def test_without_ninja_the_files_compile_side_by_side_behind_the_launcher(archbuild, tmp_path):
+    pyproject = 'build-system.requires = ["setuptools", "wheel", "torch==2.1.2"]'
+    files = {"setup.py": WITHOUT_NINJA, "kernel.cu": KERNEL % "first", "pyproject.toml": pyproject}
+    project = write_files(tmp_path / "project", files | {"host.cpp": "#error mistyped\n"})
+    request = (project, "--arch", "7.0", "--jobs", "2", "--no-compiler-cache")
+    assert "mistyped" in archbuild.fails(*request)["message"]
+    write_files(project, {"host.cpp": "int answer() { return 42; }\n"})
+    (wheel,) = archbuild("build", *request)["wheels"]
+    assert set(record_of(wheel)["file_seconds"]) == {"src/host.cpp", "src/kernel.cu"}

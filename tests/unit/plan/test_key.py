@@ -92,6 +92,11 @@ def test_the_first_revisions_key_covers_its_own_keys_of_dependencies(dependent):
     assert dependent().differences(BuildPlan.model_validate(stored)) == []
 
 
+def test_the_second_revisions_key_covers_its_own_keys_of_dependencies(dependent):
+    """The digest is the one that the second release gave this request."""
+    assert dependent().key_at(2) == "95db01928a03a647"
+
+
 def test_a_record_of_the_first_release_has_the_key_of_its_plan_and_of_its_request():
     formats = REPOSITORY / "tests/formats/1"
     (record,) = (json.loads(path.read_text()) for path in formats.glob("wheelhouse/*/*.json"))
