@@ -73,9 +73,12 @@ def build_all(plan: Plan, wheelhouse: Wheelhouse, options: BuildOptions) -> list
 
 
 def build_one(plan: BuildPlan, wheelhouse: Wheelhouse, options: BuildOptions) -> Built:
-    heading = f"building {plan} for {listed(plan.archs)}"
-    if forecast := forecast_of(plan, options):
-        heading += f"; it {forecast}"
+    def heading() -> str:
+        forecast = forecast_of(plan, options)
+        return f"building {plan} for {listed(plan.archs)}" + (
+            f"; it {forecast}" if forecast else ""
+        )
+
     watcher = TerminalWatcher(heading, warnings_of(plan))
     try:
         return ensure_wheel(plan, wheelhouse, options, watcher)

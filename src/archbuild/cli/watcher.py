@@ -3,7 +3,7 @@
 import shutil
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import click
 
@@ -15,7 +15,7 @@ _SILENT_SECONDS = 40
 
 
 class TerminalWatcher(Watcher):
-    def __init__(self, heading: str = "", warnings: Sequence[str] = ()) -> None:
+    def __init__(self, heading: str | Callable[[], str] = "", warnings: Sequence[str] = ()) -> None:
         """The heading and warnings are shown before the first step, so not on a cache hit."""
         self._heading = heading
         self._warnings = warnings
@@ -25,7 +25,7 @@ class TerminalWatcher(Watcher):
 
     def step(self, name: str, detail: str) -> None:
         if self._heading:
-            self._say(self._heading)
+            self._say(self._heading() if callable(self._heading) else self._heading)
             self._heading = ""
             print_notes(self._warnings, "warning")
         self._say(f"==> {name}{': ' if detail else ''}{detail}")

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -37,10 +38,13 @@ def recipe_files(user_folder: Path | None = None) -> dict[str, Path]:
 
 def built_records(name: str) -> list[dict[str, Any]]:
     """Return the bundled records of this package's builds. tools/keep_records.py writes them."""
-    records = (
-        json.loads(path.read_bytes()) for path in sorted(BUILT_RECORDS.glob(f"{name}-*.json"))
-    )
+    records = map(_read_record, sorted(BUILT_RECORDS.glob(f"{name}-*.json")))
     return [record for record in records if record["package"] == name]
+
+
+@cache
+def _read_record(path: Path) -> Any:
+    return json.loads(path.read_bytes())
 
 
 def load_package(

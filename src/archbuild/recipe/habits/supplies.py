@@ -127,10 +127,13 @@ def _libraries(build: BuildFiles) -> Iterator[Setting]:
 
 
 def _user_of_cuda_libraries(build: BuildFiles) -> str | None:
-    users = [
+    includes, scripts = build.files.includes, build.files.scripts
+    # A large project has megabytes of scripts, so the search ends at the first user.
+    users = (
         name
-        for name, includes in build.files.includes.items()
-        if any(_CUDA_HEADER.match(include.header) for include in includes)
-    ]
-    users += [n for n, text in build.files.scripts.items() if _LINKS_CUDA_LIBRARY.search(text)]
-    return min((name for name in users if not is_sample(name)), default=None)
+        for name in sorted({*includes, *scripts})
+        if not is_sample(name)
+        if any(_CUDA_HEADER.match(include.header) for include in includes.get(name, ()))
+        or _LINKS_CUDA_LIBRARY.search(scripts.get(name, b""))
+    )
+    return next(users, None)
