@@ -17,6 +17,7 @@ from archbuild.files import parse_toml
 from archbuild.recipe.habits import limits
 from archbuild.recipe.habits.archs import arch_needs, arch_settings
 from archbuild.recipe.habits.build_files import BuildFiles, find_build_files
+from archbuild.recipe.habits.extensions import leaving_out
 from archbuild.recipe.habits.metadata import Metadata, assigned_version, read_metadata
 from archbuild.recipe.habits.obstacles import find_obstacle
 from archbuild.recipe.habits.setting import Setting
@@ -91,8 +92,12 @@ def _build_files(path: Path, files: ProjectFiles) -> BuildFiles:
 def _facts(path: Path, build: BuildFiles) -> SourceFacts:
     metadata = read_metadata(build)
     with_torch = limits.uses_torch(build, metadata)
+    switches = switch_settings(build)
+    env = {each.name: str(each.value) for each in switches if each.kind == "env"}
+    left_out, warnings = leaving_out(build, env)
     found = [
-        *switch_settings(build),
+        *switches,
+        *left_out,
         *arch_settings(build),
         *supply_settings(build, metadata),
     ]
@@ -104,6 +109,7 @@ def _facts(path: Path, build: BuildFiles) -> SourceFacts:
         needs=tuple(dict.fromkeys(_needs(build, metadata, with_torch))),
         torch_companions=limits.torch_companions(metadata) if with_torch else {},
         uses=tuple(canonicalize_name(each.name) for each in metadata.at_run_time),
+        warnings=warnings,
         **_recipe_keys(settings),
     )
     stated = (metadata.name or path.resolve().name).lower()

@@ -141,17 +141,21 @@ def spawn_together(compiler, command):
 
 CCompiler.spawn = spawn_together
 extension = CUDAExtension("serial", ["host.cpp", "kernel.cu"])
+unpacked = CUDAExtension("unpacked", ["unpacked.cu"])
 builder = BuildExtension.with_options(use_ninja=False)
-setup(name="serial", version="1", ext_modules=[extension], cmdclass={"build_ext": builder})
+setup(name="serial", version="1", ext_modules=[extension, unpacked], cmdclass={"build_ext": builder})
 """
 
 
 def test_without_ninja_the_files_compile_side_by_side_behind_the_launcher(archbuild, tmp_path):
     pyproject = 'build-system.requires = ["setuptools", "wheel", "torch==2.1.2"]'
     files = {"setup.py": WITHOUT_NINJA, "kernel.cu": KERNEL % "first", "pyproject.toml": pyproject}
+    # It is also an sdist that lacks the header of its second extension.
+    files |= {"PKG-INFO": "Name: serial\nVersion: 1\n", "unpacked.cu": '#include "unpacked.cuh"'}
     project = write_files(tmp_path / "project", files | {"host.cpp": "#error mistyped\n"})
     request = (project, "--arch", "7.0", "--jobs", "2", "--no-compiler-cache")
     assert "mistyped" in archbuild.fails(*request)["message"]
     write_files(project, {"host.cpp": "int answer() { return 42; }\n"})
     (wheel,) = archbuild("build", *request)["wheels"]
     assert set(record_of(wheel)["file_seconds"]) == {"src/host.cpp", "src/kernel.cu"}
+    assert "The wheel will lack unpacked" in archbuild.stderr

@@ -1,11 +1,16 @@
 """Tells when a source can't give a wheel with GPU code. Where in doubt, a build is tried."""
 
 import ast
-import posixpath
 import re
 from collections.abc import Iterator, Mapping
 
 from archbuild.recipe.habits.build_files import BuildFiles, is_aside
+from archbuild.recipe.habits.extensions import (
+    incomplete_extensions,
+    missing_headers,
+    named_extensions,
+    path_inside,
+)
 from archbuild.recipe.habits.script import Script
 from archbuild.recipe.project_files import HEADER_SUFFIXES, NATIVE_SUFFIXES, ProjectFiles
 from archbuild.recipe.source_facts import Obstacle
@@ -20,11 +25,6 @@ _MENTIONS_GPU = re.compile(rb"cuda|nvcc|\.cu\b|gpu", re.I)
 _WRITES_SOURCES = re.compile(
     r"(?i)generat(?!e-code)|autogen|codegen|cythonize|jinja|swig|chdir|copytree|copyfile|symlink"
     r"|shutil\.copy|\.write\w*\(|extractall|\bclone\b"
-)
-# Headers of C, CUDA and Python that a project's own source might be named like.
-_SYSTEM_HEADER = re.compile(
-    r"cu(da|blas|fft|rand|solver|sparse|dnn)|nv|nccl"
-    r"|(std\w+|math|mma|omp|time|string|memory|complex|float|limits|error|assert|search|Python)\.h"
 )
 _MAX_CALLS = 50
 
@@ -84,6 +84,7 @@ def _missing(build: BuildFiles, env: Mapping[str, str]) -> Iterator[str]:
     for script in build.scripts[:1]:
         yield from _unreadable(script, files, env)
         sources = list(_sources(script, env))
+        left_out = [each.call for each in incomplete_extensions(build, env)]
         for source, node in sources:
             if not files.holds(source):
                 yield f"{script.at(node)} compiles {source}, which is not there"
@@ -92,11 +93,12 @@ def _missing(build: BuildFiles, env: Mapping[str, str]) -> Iterator[str]:
         patterns = [node for text, node in script.strings() if text.endswith(".cu")]
         if patterns and not files.has_kernels:
             yield f"{script.at(patterns[0])} compiles .cu files, and there are none"
-        compiled = [source for source, _ in sources]
+        compiled = [source for source, call in sources if call not in left_out]
         # An sdist without a manifest has no header at all, whichever sources its script finds.
         if not sources and not any(name.endswith(HEADER_SUFFIXES) for name in files.names):
             compiled += [n for n in sorted(files.includes) if n.endswith(".cu") and not is_aside(n)]
-        yield from _missing_headers(build, compiled)
+        for source, header in missing_headers(files, compiled):
+            yield f"{source} includes {header}, which is not there"
 
 
 def _unreadable(script: Script, files: ProjectFiles, env: Mapping[str, str]) -> Iterator[str]:
@@ -105,37 +107,13 @@ def _unreadable(script: Script, files: ProjectFiles, env: Mapping[str, str]) -> 
         path, *modes = [*map(value, call.args[:2])] or [None]
         modes += [value(each.value) for each in call.keywords if each.arg == "mode"]
         is_read = isinstance(call.func, ast.Name) and all(m in ("r", "rt", "rb") for m in modes)
-        path = _inside(path)
+        path = path_inside(path)
         if is_read and path and not files.holds(path) and script.must_succeed(call, env):
             yield f"{script.at(call)} reads {path}, which is not there"
 
 
-def _inside(path: object) -> str | None:
-    """Return a path from the project's top, if the value is one."""
-    normal = posixpath.normpath(path) if isinstance(path, str) else "/"
-    return None if normal.startswith(("/", "..")) else normal
-
-
 def _sources(script: Script, env: Mapping[str, str]) -> Iterator[tuple[str, ast.AST]]:
     """Yield the files that an extension names outright, if the build is sure to make it."""
-    for call in script.calls("CUDAExtension", "CppExtension")[:_MAX_CALLS]:
-        nodes = [*call.args[1:2], *(each.value for each in call.keywords if each.arg == "sources")]
-        listed = script.evaluator(env)(nodes[0]) if nodes else None
-        is_optional = any(each.arg == "optional" for each in call.keywords)
-        if isinstance(listed, list) and not is_optional and script.runs(call, env):
-            yield from ((path, call) for path in map(_inside, listed) if path)
-
-
-def _missing_headers(build: BuildFiles, compiled: list[str]) -> Iterator[str]:
-    """A header may be the system's. It is the project's if it is a .cuh, or named like a source."""
-    names = {posixpath.basename(name) for name in build.files.names}
-    stems = {posixpath.splitext(posixpath.basename(name))[0] for name in build.files.includes}
-    for source in compiled:
-        for header, quoted, certain in build.files.includes.get(source, ()):
-            name = posixpath.basename(header)
-            is_near = quoted and (header == name or header.startswith("."))
-            is_own = name.endswith(".cuh") or (
-                posixpath.splitext(name)[0] in stems and not _SYSTEM_HEADER.match(name)
-            )
-            if certain and is_near and is_own and name not in names:
-                yield f"{source} includes {header}, which is not there"
+    for extension in named_extensions(script, env):
+        if not extension.is_optional and extension.is_made:
+            yield from ((path, extension.call) for path in extension.sources)

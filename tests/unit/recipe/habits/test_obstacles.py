@@ -84,6 +84,31 @@ def test_a_file_that_may_not_be_needed_is_not_missed(tmp_path, script, kernel):
     assert obstacle_of(tmp_path, files) is None
 
 
+SECOND = {"setup.py": f"{IMPORT}{EXTENSION}\nCUDAExtension(name='b', sources=['b.cu'])"}
+
+
+def test_an_extension_whose_headers_were_not_packed_is_left_out_with_a_warning(tmp_path):
+    facts = facts_of(tmp_path, None, INFO | SECOND | {"b.cu": '#include "b.cuh"'})
+    assert facts.settings.env == {"ARCHBUILD_WITHOUT_EXTENSIONS": "b"} and not facts.obstacle
+    assert "will lack b, since" in facts.settings.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{}, INFO | {"other.h": ""}, INFO | {"k.cu": '#include "k.cuh"'}],
+    ids=["a checkout", "some headers were packed", "no extension is whole"],
+)
+def test_otherwise_a_missing_header_refuses_the_whole_source(tmp_path, files):
+    facts = facts_of(tmp_path, None, SECOND | {"b.cu": '#include "b.cuh"'} | files)
+    assert facts.obstacle.kind == "sources-missing" and not facts.settings.env
+
+
+def test_an_extension_stays_if_a_script_may_write_its_header(tmp_path):
+    script = {"setup.py": SECOND["setup.py"] + "\nPath('b.cuh').write_text('')"}
+    facts = facts_of(tmp_path, None, INFO | script | {"b.cu": '#include "b.cuh"'})
+    assert not facts.obstacle and not facts.settings.env
+
+
 def test_a_submodule_that_was_not_checked_out_is_missed(tmp_path):
     obstacle = cmake_facts(tmp_path, "add_subdirectory(vendor/lib)").obstacle
     assert "vendor/lib" in obstacle.message and "git submodule update" in obstacle.remedy

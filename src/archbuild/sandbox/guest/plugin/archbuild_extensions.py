@@ -21,6 +21,8 @@ def look_at(distribution: Any) -> None:
     is_the_project = Path.cwd() == Path(os.environ.get("ARCHBUILD_PROJECT", "/")).resolve()
     if not is_the_project or "bdist_wheel" not in (distribution.script_args or ()):
         return
+    if left_out := os.environ.get("ARCHBUILD_WITHOUT_EXTENSIONS", "").split():
+        distribution.ext_modules = [e for e in distribution.ext_modules if e.name not in left_out]
     extensions = distribution.ext_modules or []
     flags = [_nvcc_flags(each) for each in extensions if _has_cuda_source(each)]
     Path(os.environ["ARCHBUILD_EXTENSION_FLAGS"]).write_text(json.dumps(flags))
