@@ -19,6 +19,9 @@ _DEVICE_OF = "inline int device_of({} tensors) {{\n  return 0;\n}}\n"
 
 HEADERS = {
     "torch/extension.h": _header("torch/all.h", "torch/python.h"),
+    "torch/script.h": _header(f"{API}/torch/types.h", "jit/pickle.h", "jit/custom_operator.h"),
+    "jit/pickle.h": _header(),
+    "jit/custom_operator.h": _header(),
     f"{API}/torch/all.h": _header("torch/cuda.h", "torch/nn.h", "torch/types.h", "torch/version.h"),
     f"{API}/torch/python.h": _header("torch/nn.h", "torch/csrc/utils/pybind.h"),
     f"{API}/torch/types.h": _header("ATen/ATen.h", FACTORIES, "torch/library.h"),

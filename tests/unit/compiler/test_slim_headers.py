@@ -34,6 +34,20 @@ def test_only_the_operators_that_a_file_names_are_included(tiers_for, code, oper
     assert set(re.findall(r"ATen/ops/(\w+)", tiers_for(code)[0]["ATen/ATen.h"])) == operators
 
 
+@pytest.mark.parametrize(
+    ("code", "parts"),
+    [
+        ("", set()),
+        ("torch::RegisterOperators();", {"jit/custom_operator.h"}),
+        ("torch::jit::load(f);", {"jit/custom_operator.h", "jit/pickle.h"}),
+    ],
+)
+def test_script_h_keeps_the_parts_that_a_file_names_and_takes_the_slim_types(
+    tiers_for, code, parts
+):
+    assert includes(tiers_for(code)[0]["torch/script.h"]) == {"torch/types.h", *parts}
+
+
 def test_a_factory_in_use_keeps_its_text_and_the_others_go(tiers_for):
     factories = tiers_for("torch::zeros(2).requires_grad_();")[0][FACTORIES]
     assert "make_variable(at::zeros(n), false)" in factories and "empty" not in factories

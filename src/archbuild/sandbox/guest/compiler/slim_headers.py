@@ -27,6 +27,16 @@ _USES_AUTOGRAD = re.compile(r"autograd|requires_grad")
 _USES_LISTS = re.compile(r"List|IValue|Dict\b|<\s*(at|torch)\s*::\s*Tensor\s*>")
 # torch::cuda would silently mean at::cuda if its own header were left out.
 _AMBIGUOUS = re.compile(r"\btorch\s*::\s*(cuda|xpu|mps)\b|\busing\s+namespace\s+torch\b")
+_SCRIPT = "torch/script.h"
+# The large headers in script.h, and the words of a file that needs each.
+_SCRIPT_PARTS = {
+    "custom_function.h": "autograd",
+    "variable_factories.h": "autograd",
+    "custom_operator.h": r"RegisterOperators|\bjit\b",
+    "import.h": r"\bjit\b",
+    "pickle.h": r"pickle|\bjit\b",
+    "custom_class.h": r"class_|Class|\bLibrary\b",
+}
 _ATEN_CORE = (
     *("ATen/core/Tensor.h", "ATen/Dispatch.h", "ATen/DeviceGuard.h"),
     "ATen/core/LegacyTypeDispatch.h",
@@ -63,6 +73,8 @@ def tiers(torch: Path, own_text: str, files: "list[str]") -> "Iterator[Headers]"
     python = {"torch/python.h": "#include <torch/types.h>\n"}
     if uses_python := _USES_PYTHON.search(own_text):
         python["torch/python.h"] += "#include <torch/csrc/utils/pybind.h>\n"
+    if any(file.endswith(f"/{_SCRIPT}") for file in files):
+        types[_SCRIPT] = _used_script(torch, own_text)
     operators = {**types, **python, **_used_operators(torch, own_text)}
     leanest = {**operators, **without_thrust, **_without_lists(torch, own_text)}
     if not _USES_AUTOGRAD.search(own_text):
@@ -75,6 +87,18 @@ def tiers(torch: Path, own_text: str, files: "list[str]") -> "Iterator[Headers]"
 
 def _only(header: Path, kept: "set[str]") -> str:
     return _INCLUDE.sub(lambda line: line[0] if line[1] in kept else "", header.read_text())
+
+
+def _used_script(torch: Path, own_text: str) -> str:
+    """Return script.h without the parts that the file doesn't name."""
+
+    def line_for(include: "re.Match[str]") -> str:
+        sign = _SCRIPT_PARTS.get(Path(include[1]).name)
+        # By its long name, the real types.h would be read beside the slim one.
+        kept = include[0].replace(f"{_API}/", "")
+        return kept if not sign or re.search(sign, own_text) else ""
+
+    return _INCLUDE.sub(line_for, (torch / _SCRIPT).read_text())
 
 
 def _used_operators(torch: Path, own_text: str) -> Headers:
