@@ -9,7 +9,7 @@ import subprocess
 import time
 from contextlib import ExitStack, contextmanager
 
-from helpers.commands import run
+from helpers.commands import conda_prefix, run
 from helpers.planning import write_files
 
 SBIN = f"{os.environ['PATH']}:/usr/sbin"
@@ -144,3 +144,11 @@ def slurm(folder):
         env["PATH"] = f"{folder / 'bin'}:{SBIN}"
         wait_until(lambda: run("sh", "-c", "sinfo -h -o %t || true", env=env) == "idle", 60)
         yield env
+
+
+@contextmanager
+def redis(cache, folder, password):
+    program, port = conda_prefix(cache, "redis-server") / "bin/redis-server", free_port()
+    options = ("--bind", "127.0.0.1", "--port", port, "--requirepass", password, "--save", "")
+    with listening(port, program, *options, cwd=folder):
+        yield f"redis://:{password}@127.0.0.1:{port}"

@@ -19,7 +19,7 @@ def compile_wheel(
     plan: BuildPlan, workspace: Workspace, tools: Tools, options: BuildOptions, log: BuildLog
 ) -> Path:
     """Return the wheel as the project's own backend makes it."""
-    speedups, shared = _speedups(plan, tools.environment, options, log)
+    speedups, shared = _speedups(plan, tools, options, log)
     jobs = options.jobs or job_count(speedups.usual_gb())
     backend = Backend(plan, workspace, tools.runner, tools.toolchain.prefix, log, tools.gpu)
     sharing = shared.around_a_build() if shared else nullcontext()
@@ -35,18 +35,21 @@ def compile_wheel(
 
 
 def download_for_compile(
-    plan: BuildPlan, environment: Path, options: BuildOptions, log: BuildLog
-) -> None:
-    """Install ccache, and copy in the shared cache's entries."""
-    if shared := _speedups(plan, environment, options, log)[1]:
+    plan: BuildPlan, tools: Tools, options: BuildOptions, log: BuildLog
+) -> SharedCache | None:
+    """Install ccache, and copy in the shared cache's entries. Return that cache, to push to."""
+    if shared := _speedups(plan, tools, options, log)[1]:
         shared.pull()
+    return shared
 
 
 def _speedups(
-    plan: BuildPlan, environment: Path, options: BuildOptions, log: BuildLog
+    plan: BuildPlan, tools: Tools, options: BuildOptions, log: BuildLog
 ) -> tuple[Speedups, SharedCache | None]:
     local = open_compiler_cache(plan, options.cache, log) if options.compiler_cache else None
-    speedups = Speedups(plan, environment, options.slim_headers, local)
+    speedups = Speedups(
+        plan, tools.environment, options.slim_headers, local, tools.toolchain.compilers
+    )
     if not local or not options.shared_cache or options.offline:
         return speedups, None
     scope = f"{plan.package}/{speedups.variant}"

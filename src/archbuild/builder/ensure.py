@@ -71,8 +71,12 @@ def ensure_downloads(
     wheelhouse: Wheelhouse,
     options: BuildOptions,
     watcher_for: Callable[[BuildPlan], Watcher] = lambda plan: Watcher(),
-) -> None:
-    """Download everything that the same builds need to run offline."""
+) -> list[Callable[[], None]]:
+    """Download everything that the same builds need to run offline.
+
+    Return the calls that add what those builds compile to the shared cache.
+    """
+    uploads = []
     depended_on = {key for plan in plans for key in plan.dependencies.values()}
     for plan in plans:
         # A build's requirements can't be resolved until the wheels that it depends on exist.
@@ -84,4 +88,6 @@ def ensure_downloads(
             from archbuild.builder.pipeline import download
 
             pinned = pinned_by_wheelhouse(plan, wheelhouse)
-            download(plan, pinned, wheelhouse, options, watcher_for(plan))
+            if shared := download(plan, pinned, wheelhouse, options, watcher_for(plan)):
+                uploads.append(shared.push)
+    return uploads

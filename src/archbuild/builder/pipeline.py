@@ -16,6 +16,7 @@ from archbuild.builder.reuse import Built, Pinned, find_reusable, take_from_remo
 from archbuild.builder.workspace import Workspace, claim_workspace
 from archbuild.compiler.arch_records import kept_sources, read_arch_records
 from archbuild.compiler.journal import measured_seconds
+from archbuild.compiler.shared_cache import SharedCache
 from archbuild.errors import VerificationFailed
 from archbuild.gate.verify import verify
 from archbuild.log.build_log import BuildLog, Watcher
@@ -72,8 +73,11 @@ def _build(
 
 def download(
     plan: BuildPlan, pinned: Pinned, wheelhouse: Wheelhouse, options: BuildOptions, watcher: Watcher
-) -> None:
-    """Run only the steps that need the network, so that `build` then works offline."""
+) -> SharedCache | None:
+    """Run only the steps that need the network, so that `build` then works offline.
+
+    Return the shared cache, if there is one: an offline build can't add to it by itself.
+    """
     with claim_workspace(plan, options.cache_dir, watcher, keep=True) as workspace:
         log = BuildLog(str(plan), workspace.log_file, watcher)
         if not take_from_remote(plan, wheelhouse, options, log):
@@ -82,7 +86,8 @@ def download(
                 download_cuda_libraries(plan, lock, tools.installer)
             with log.step("requirements", "at run time"):
                 prefetch_runtime_metadata(workspace.project, plan, tools.installer)
-            download_for_compile(plan, tools.environment, options, log)
+            return download_for_compile(plan, tools, options, log)
+    return None
 
 
 def _until_supplied(attempt: Callable[[], _Result]) -> _Result:

@@ -6,11 +6,12 @@ The host does this before and after the compile step, so a build needs no networ
 import hashlib
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from archbuild.compiler.buckets import Bucket, open_bucket
 from archbuild.compiler.store import CompilerStore
 from archbuild.log.build_log import BuildLog
+from archbuild.redact import without_credentials
 
 _FORMAT = 1
 _HASH_BYTES = 32
@@ -30,6 +31,7 @@ class SharedCache:
         self._prefix = f"archbuild/{_FORMAT}/{scope}/"
         self._bucket: Bucket | None = None
         self._pulled: dict[str, bytes] = {}
+        self._pulled_at = time.time()
 
     def pull(self) -> None:
         """Download the entries that the local cache lacks."""
@@ -46,7 +48,7 @@ class SharedCache:
                     self._pulled[name] = entry[:_HASH_BYTES]
                 except ValueError:
                     damaged += 1
-            self._bucket = bucket
+            self._bucket, self._pulled_at = bucket, time.time()
             self._log.note(f"took {len(self._pulled)} entries from the shared cache")
             if damaged:
                 self._log.note(f"warning: left out {damaged} damaged entries of that cache")
@@ -55,19 +57,21 @@ class SharedCache:
     def around_a_build(self) -> Iterator[None]:
         """Pull before the block and push after it, even if it fails, but not after Ctrl-C."""
         self.pull()
-        started = time.time() - _CLOCK_SLACK_SECONDS
         try:
             yield
         except Exception:
-            self._push(started)
+            self.push()
             raise
-        self._push(started)
+        self.push()
 
-    def _push(self, started: float) -> None:
+    def push(self) -> None:
+        """Upload the entries that were written or used since the pull."""
         if not self._bucket:
             return
         with self._or_warn("written"):
-            for name, content in self._store.entries_used_since(started):
+            for name, content in self._store.entries_used_since(
+                self._pulled_at - _CLOCK_SLACK_SECONDS
+            ):
                 entry = _with_checksum(content)
                 if entry[:_HASH_BYTES] != self._pulled.get(name):
                     self._bucket.put(self._prefix + name, entry)
@@ -78,5 +82,9 @@ class SharedCache:
             yield
         # Redis and S3 errors have no common base class, and neither may stop a build.
         except Exception as error:
-            with suppress(OSError):
-                self._log.note(f"warning: the shared cache can't be {verb}: {error}")
+            warning = f"warning: the shared cache can't be {verb}: {error}"
+            try:
+                self._log.note(warning)
+            except OSError:
+                # A Slurm job that succeeds removes the log before its entries are pushed.
+                self._log.watcher.note(without_credentials(warning))

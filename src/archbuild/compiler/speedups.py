@@ -15,12 +15,24 @@ from archbuild.files import digest
 from archbuild.in_use import hold
 from archbuild.log.build_log import BuildLog
 from archbuild.plan.model import BuildPlan
-from archbuild.plan.paths import COMPILER_CACHE, ENVIRONMENT, SCRIPTS_FOLDER, TOOLCHAIN, TOOLS, WORK
+from archbuild.plan.paths import (
+    COMPILER_CACHE,
+    ENVIRONMENT,
+    PYTHON_HEADERS,
+    SCRIPTS_FOLDER,
+    SITE_PACKAGES,
+    TOOLCHAIN,
+    TOOLS,
+    WORK,
+)
 from archbuild.recipe.schema import FileCost
 from archbuild.sandbox.guest.compiler.settings import LauncherSettings
 from archbuild.toolchain.conda import Conda
 
 _SCRIPTS = f"{WORK}/{SCRIPTS_FOLDER}"
+_SITE_PACKAGES = f"{ENVIRONMENT}/{SITE_PACKAGES}"
+_PYTHON_HEADERS = f"{TOOLCHAIN}/{PYTHON_HEADERS}"
+_HEADER_FOLDERS = {ENVIRONMENT: True, _PYTHON_HEADERS: True, f"{TOOLCHAIN}/include": False}
 _MEASUREMENTS_TO_TRUST = 3
 # Compilers grow their heaps in small steps. This makes glibc take huge pages, and keep them.
 _FEWER_PAGE_FAULTS = (
@@ -38,12 +50,13 @@ class CompilerCache:
 
 @dataclass(frozen=True)
 class Speedups:
-    """The speed-ups of one build. `environment` is its venv."""
+    """The speed-ups of one build. `environment` is its venv, and `compilers` its toolchain's."""
 
     plan: BuildPlan
     environment: Path
     slim_headers: bool = False
     cache: CompilerCache | None = None
+    compilers: str = ""
 
     @property
     def mounts(self) -> dict[str, Path]:
@@ -53,10 +66,14 @@ class Speedups:
 
     @property
     def variant(self) -> str:
-        """A name shared by the builds in which a file compiles to the same object."""
-        # An environment's folder is named by a hash of its toolchain and its packages.
+        """A name shared by the builds in which most files compile to the same object."""
         archs = list(map(str, self.plan.archs))
-        return digest([self.environment.name, self.plan.cuda_image, archs, self.slim_headers])
+        return digest([self._compilers, str(self.plan.torch), archs, self.slim_headers])
+
+    @property
+    def _compilers(self) -> str:
+        # An environment's folder is named by a hash of its toolchain and its packages.
+        return digest([self.compilers or self.environment.name, self.plan.cuda_image])
 
     def usual_gb(self) -> float:
         """Return the memory that a typical compiler takes. The launcher delays larger ones."""
@@ -79,11 +96,10 @@ class Speedups:
         if self.plan.torch:
             variables |= {"CXX": f"{_SCRIPTS}/g++", "PYTORCH_NVCC": f"{_SCRIPTS}/nvcc"}
         if self.cache:
-            compilers = f"{self.environment.name}{self.plan.cuda_image or ''}"
             variables |= {
                 "CCACHE_DIR": f"{COMPILER_CACHE}/{OBJECTS}",
                 "CCACHE_TEMPDIR": f"{WORK}/tmp",
-                "CCACHE_COMPILERCHECK": f"string:{compilers}",
+                "CCACHE_COMPILERCHECK": f"string:{self._compilers}",
                 "CCACHE_DEPEND": "1",
                 # Generated headers are written just before they are read, and hashed anyway.
                 "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
@@ -103,6 +119,13 @@ class Speedups:
             journal=f"{WORK}/{JOURNAL}",
             memory_gb=f"{free_memory_gb():.1f}",
             claims=f"{WORK}/tmp/claims",
+            versionless=json.dumps(
+                {
+                    f"{ENVIRONMENT}/lib/python{plan.python}/site-packages": _SITE_PACKAGES,
+                    f"{TOOLCHAIN}/include/python{plan.python}": _PYTHON_HEADERS,
+                }
+            ),
+            header_folders=json.dumps(_HEADER_FOLDERS),
             step=f"{_SCRIPTS}/step",
             kept_steps=f"{WORK}/steps",
             ccache=f"{TOOLS}/bin/ccache" if self.cache else "",
@@ -111,9 +134,9 @@ class Speedups:
             settings = settings._replace(cxx=f"{TOOLCHAIN}/bin/g++")
         if plan.torch and self.slim_headers:
             settings = settings._replace(
-                torch_headers=f"{ENVIRONMENT}/lib/python{plan.python}/site-packages/torch/include",
+                torch_headers=f"{_SITE_PACKAGES}/torch/include",
                 slim_headers=f"{WORK}/slim",
-                slim_memo=f"{memos}/{TIERS}/{self.environment.name}",
+                slim_memo=f"{memos}/{TIERS}/{self._compilers}",
             )
         return settings
 

@@ -45,7 +45,8 @@ class SlurmRun:
     """Submits cells as Slurm jobs and waits for them.
 
     `download` fetches what a build needs offline, `command` returns a job's command for a number
-    of CPUs, and `is_built` says whether the wheelhouse has the wheel.
+    of CPUs, and `is_built` says whether the wheelhouse has the wheel. `upload` shares what a job
+    has compiled, also if it failed.
     """
 
     settings: Slurm
@@ -54,6 +55,7 @@ class SlurmRun:
     command: Callable[[BuildPlan, int], Sequence[str]]
     is_built: Callable[[BuildPlan], bool]
     watcher: Watcher
+    upload: Callable[[BuildPlan], object] = field(default=lambda plan: None)
     _jobs: dict[Job, _Submitted] = field(default_factory=dict)
     _results: dict[str | None, Cell] = field(default_factory=dict)
 
@@ -201,3 +203,5 @@ class SlurmRun:
 
     def _end(self, cell: Cell, failure: str | None) -> None:
         self._results[cell.key] = cell.ended(failure)
+        if cell.plan:
+            self.upload(cell.plan)

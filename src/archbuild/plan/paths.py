@@ -13,3 +13,6 @@ WRITABLE = (WORK, COMPILER_CACHE)
 PROJECT_FOLDER = "src"
 SOURCES_FOLDER = "sources"
 SCRIPTS_FOLDER = "archbuild-scripts"
+# Links within ENVIRONMENT and TOOLCHAIN to the folders that are named after Python's version.
+SITE_PACKAGES = "site-packages"
+PYTHON_HEADERS = "include/python3"

@@ -5,15 +5,17 @@ from pathlib import Path
 
 from archbuild.cache.store import Cache
 from archbuild.cuda.toolkits import toolkits
+from archbuild.files import digest
 from archbuild.log.build_log import BuildLog
 from archbuild.plan.model import BuildPlan
-from archbuild.plan.paths import TOOLCHAIN
+from archbuild.plan.paths import PYTHON_HEADERS, TOOLCHAIN
 from archbuild.recipe.tree import LocalSource
+from archbuild.toolchain.apart_from_python import apart_from_python
 from archbuild.toolchain.conda import Conda
 from archbuild.wheelhouse.record import CondaPackage
 
 # Raise this when the set-up below changes, so that cached toolchains are made again.
-_SETUP_REVISION = 4
+_SETUP_REVISION = 5
 # Build scripts expect these programs, and the sandbox can't see the host's.
 _SHELL_TOOLS = (
     "bash",
@@ -29,6 +31,7 @@ _SHELL_TOOLS = (
     "tar",
     "which",
 )
+_COMPILERS_FILE = "compilers-digest"
 _CONDA_PLATFORM = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 CUDA_TARGET = {"x86_64": "targets/x86_64-linux", "aarch64": "targets/sbsa-linux"}
 
@@ -47,7 +50,7 @@ _SHARED_EMPTY_STRING = """
 #include <string>
 template std::string::size_type std::string::_Rep::_S_empty_rep_storage[];
 """
-_RESUMABLE_STEP = """#!/bin/sh
+_CACHED_STEP = """#!/bin/sh
 exec ${ARCHBUILD_STEPS:+"$ARCHBUILD_STEP"} "$(readlink -f "$0").real" "$@"
 """
 # Build scripts call nvcc by its full path too, so the wrapper takes its place.
@@ -82,6 +85,11 @@ class Toolchain:
     prefix: Path
     seen_at: str
     bare_python: Path
+
+    @property
+    def compilers(self) -> str:
+        """A digest that is the same for toolchains that differ only in their Python."""
+        return (self.prefix / _COMPILERS_FILE).read_text()
 
 
 def toolchain_specs(plan: BuildPlan) -> list[str]:
@@ -120,6 +128,8 @@ def install_toolchain(
         _name_nvtx_for_the_linker(prefix)
         _wrap_cuda_programs(prefix)
         _link_libstdcxx_statically(prefix, log)
+        (prefix / PYTHON_HEADERS).symlink_to(f"python{plan.python}")
+        (prefix / _COMPILERS_FILE).write_text(digest([_SETUP_REVISION, apart_from_python(prefix)]))
 
     def fill_bare_python(prefix: Path) -> None:
         conda.install(packages, prefix, only=["python"])
@@ -149,11 +159,11 @@ def _name_nvtx_for_the_linker(prefix: Path) -> None:
 
 
 def _wrap_cuda_programs(prefix: Path) -> None:
-    """Replace nvcc with a wrapper, and cicc and ptxas, for which nvcc doesn't look on PATH."""
-    patterns = ("bin/nvcc", "bin/ptxas", "nvvm/bin/cicc", "targets/*/nvvm/bin/cicc")
-    for program in {path.resolve() for pattern in patterns for path in prefix.glob(pattern)}:
+    """Replace nvcc with a wrapper, and its steps, for which nvcc doesn't look on PATH."""
+    programs = ("bin/nvcc", "bin/cudafe++", "bin/ptxas", "nvvm/bin/cicc", "targets/*/nvvm/bin/cicc")
+    for program in {path.resolve() for pattern in programs for path in prefix.glob(pattern)}:
         program.rename(program.with_name(f"{program.name}.real"))
-        program.write_text(_RETARGETED_NVCC if program.name == "nvcc" else _RESUMABLE_STEP)
+        program.write_text(_RETARGETED_NVCC if program.name == "nvcc" else _CACHED_STEP)
         program.chmod(0o755)
 
 

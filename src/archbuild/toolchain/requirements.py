@@ -21,6 +21,7 @@ from archbuild.errors import BuildFailed
 from archbuild.log.build_log import BuildLog, CommandFailed
 from archbuild.network.indexes import uv_environment
 from archbuild.plan.model import BuildPlan
+from archbuild.plan.paths import SITE_PACKAGES
 from archbuild.toolchain.bytecode import compile_bytecode
 from archbuild.toolchain.install import Toolchain
 from archbuild.toolchain.pins import applies, direct_pin, parse_requirement
@@ -29,7 +30,7 @@ from archbuild.wheelhouse.command import torch_index_for
 from archbuild.wheelhouse.store import StoredWheel
 
 # Raise this when the set-up below changes, so that cached environments are made again.
-_SETUP_REVISION = 2
+_SETUP_REVISION = 3
 # How uv names a package that it could have used, had it been allowed to build.
 NEEDS_A_BUILD = re.compile(r"Wheels are required for `([\w.-]+)`")
 
@@ -158,6 +159,8 @@ class Installer:
             # From here on, starting the environment's Python would run its packages' .pth files.
             compile_bytecode(site_packages(environment), self._python, self.log)
             self._check_torch(environment)
+            link = environment / SITE_PACKAGES
+            link.symlink_to(site_packages(environment).relative_to(environment))
             point_at_python(environment, self.toolchain.seen_at)
 
         identity = [_SETUP_REVISION, self.toolchain.prefix.name, self.toolchain.seen_at, list(pins)]

@@ -4,25 +4,26 @@ import json
 import random
 import shutil
 import zipfile
+from itertools import chain
 from pathlib import Path
 
 import pytest
 
 from helpers.checkouts import commit, git, tagged_repository
 from helpers.planning import write_files
-from helpers.projects import ASKED_ARCH, NVCC, tiny_project
+from helpers.projects import NVCC, tiny_project
 
-# Stripped, since nvcc puts its process id into the names of local symbols.
 BUILD = f"""
+python_headers=$(python -c "import sysconfig; print(sysconfig.get_path('include'))")
 for file in src/*; do
     case $file in
-        *.cu) compiler="{NVCC} {ASKED_ARCH}";;
+        *.cu) compiler="{NVCC} -arch=native -lineinfo";;
         *.cpp) compiler="g++ -fPIC";;
         *) continue;;
     esac
-    "$ARCHBUILD_LAUNCHER" $compiler -Ifirst -Isecond -c $file -o $(basename $file).o
+    "$ARCHBUILD_LAUNCHER" $compiler $(cat flags) -Ifirst -Isecond -I$python_headers -c $file -o $(basename $file).o
 done
-g++ -shared -s *.o -lcudart_static -o tiny/libkernel.so
+g++ -shared *.o -lcudart_static -o tiny/libkernel.so
 git describe --tags --long --dirty > tiny/version
 [ -z "$ARCHBUILD_CCACHE" ] || "$ARCHBUILD_CCACHE" --print-stats | grep ^direct_cache_hit
 """
@@ -37,7 +38,11 @@ HEADERS = """
 FILES = {
     "src/kernel.cu": HEADERS + 'extern "C" __global__ void add(int* x) { *x += VALUE + OPTION; }\n',
     "src/host.cpp": HEADERS + 'extern "C" int host() { return VALUE + OPTION; }\n',
-    "src/spare.cpp": 'extern "C" int spare() { return 0; }\n',
+    # nvcc names the symbols of a file with no public one after its own process id.
+    "src/private.cu": "namespace { __global__ void hidden(int* x) { *x = FLAG; } }\n"
+    "__attribute__((used)) static void launch() { hidden<<<1, 1>>>(nullptr); }\n",
+    "src/spare.cpp": '#include <patchlevel.h>\nextern "C" int spare() { return PY_VERSION_HEX; }\n',
+    "flags": "-DFLAG=1",
     "first/README": "Searched before second/.\n",
     "second/value.h": "#define VALUE 5000\n",
 }
@@ -55,13 +60,13 @@ def add(project, rng):
 
 def delete(project, rng):
     optional = set(project.glob("*/*.h")) | set(project.glob("src/*.cpp"))
-    optional -= {project / "second/value.h", project / "src/host.cpp"}
+    optional -= {project / name for name in ("second/value.h", "src/host.cpp", "src/spare.cpp")}
     if optional:
         rng.choice(sorted(optional)).unlink()
 
 
 def rename(project, rng):
-    (kernel,) = project.glob("src/*.cu")
+    (kernel,) = project.glob("src/kernel*.cu")
     kernel.rename(kernel.with_name(f"kernel_{rng.randrange(1000)}.cu"))
 
 
@@ -72,6 +77,18 @@ def shadow_a_header(project, rng):
 
 def add_a_header_that_is_only_asked_about(project, rng):
     write_files(project, {f"{rng.choice(['src', 'first', 'second'])}/option.h": ""})
+
+
+def change_a_flag(project, rng):
+    write_files(project, {"flags": f"-DFLAG={rng.randrange(2, 100)}"})
+
+
+def take_another_python(project, rng):
+    return {"--python": "3.8"}
+
+
+def add_an_arch(project, rng):
+    return {"--arch": rng.choice(["7.0;7.5", "7.5;8.6"])}
 
 
 def revert(project, rng):
@@ -91,6 +108,7 @@ def keep_house(project, rng):
 
 EDITS = (
     *(edit, add, delete, rename, shadow_a_header, add_a_header_that_is_only_asked_about),
+    *(change_a_flag, take_another_python, add_an_arch),
     *(revert, commit_and_tag, keep_house),
 )
 
@@ -107,11 +125,12 @@ def test_a_warm_build_equals_a_cold_one_after_each_edit(archbuild, tmp_path, see
     rng, name = random.Random(seed), f"warm-{seed}"
     shutil.rmtree(archbuild.cache / "compiler" / name, ignore_errors=True)
     project = tagged_repository(tiny_project(tmp_path / "project", BUILD, FILES, name=name))
-    archbuild("build", project, "--arch", "7.5")
+    options = {"--arch": "7.5", "--cuda": "12.9"}
+    archbuild("build", project, *chain(*options.items()))
 
     for change in rng.sample(EDITS, len(EDITS)):
-        change(project, rng)
-        (warm,) = archbuild("build", project, "--arch", "7.5")["wheels"]
+        options |= change(project, rng) or {}
+        (warm,) = archbuild("build", project, *chain(*options.items()))["wheels"]
         assert warm["cached"] or change is not keep_house
         with zipfile.ZipFile(warm["path"]) as wheel:
             version = wheel.read("tiny/version").decode().strip()

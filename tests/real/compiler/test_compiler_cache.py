@@ -10,7 +10,7 @@ import pytest
 from archbuild.compiler.buckets import open_bucket
 from helpers.commands import conda_prefix
 from helpers.projects import ASKED_ARCH, NVCC, tiny_project
-from helpers.servers import free_port, listening
+from helpers.servers import free_port, listening, redis
 
 SECRET = "hunter2hunter2"
 # Only the host's pass reads this header.
@@ -71,12 +71,8 @@ def test_the_cache_serves_the_same_file_and_never_a_changed_one(build, archbuild
     assert "warning: the compiler cache has damaged entries" in archbuild.stderr
 
 
-@contextmanager
 def redis_server(cache, folder, monkeypatch):
-    program, port = conda_prefix(cache, "redis-server") / "bin/redis-server", free_port()
-    options = ("--bind", "127.0.0.1", "--port", port, "--requirepass", SECRET, "--save", "")
-    with listening(port, program, *options, cwd=folder):
-        yield f"redis://:{SECRET}@127.0.0.1:{port}"
+    return redis(cache, folder, SECRET)
 
 
 @contextmanager
@@ -115,6 +111,6 @@ def test_a_shared_cache_serves_another_machine_and_its_faults_only_cost_time(
         for name in list(bucket.names("archbuild/1/cached/")):
             bucket.put(name, bucket.get(name)[:-1])
         assert on_a_new_machine(1) == (11, False)
-        assert "warning: left out 2 damaged entries" in archbuild.stderr
+        assert "warning: left out 5 damaged entries" in archbuild.stderr
     assert on_a_new_machine(2) == (12, False)
     assert "warning: the shared cache can't be read" in archbuild.stderr

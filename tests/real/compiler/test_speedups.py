@@ -55,15 +55,17 @@ def test_an_unfinished_file_goes_on_from_its_last_step_unless_it_changed(archbui
         compile() {{ "$ARCHBUILD_LAUNCHER" {NVCC} -arch=sm_75 -MD -MF k.d -c kernel.cu -o out/k.o 2> said; }}
         compile || mkdir out
         compile
-        test "$(grep -c 'going on from an earlier run' said)" = 2
+        test "$(grep -c 'going on from an earlier run' said)" = 3
         rm -r out
+        sed -i s/first/other/ kernel.cu
         compile || mkdir out
-        sed -i s/first/second/ kernel.cu
+        sed -i s/other/second/ kernel.cu
         compile
         test ! -s said
         nvcc -arch=sm_75 -shared out/k.o -o tiny/libkernel.so
     """
-    request = (tiny_project(tmp_path / "p", script), "--arch", "7.5", "--no-compiler-cache")
+    shutil.rmtree(archbuild.cache / "compiler/unfinished", ignore_errors=True)
+    request = (tiny_project(tmp_path / "p", script, name="unfinished"), "--arch", "7.5")
     (wheel,) = archbuild("build", *request)["wheels"]
     kernels, _ = kernels_and_functions(wheel, tmp_path / "wheel")
     assert list(kernels) == ["second"]

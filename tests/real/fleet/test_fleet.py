@@ -23,11 +23,12 @@ from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 from playwright.sync_api import sync_playwright
 
+from archbuild.compiler.buckets import open_bucket
 from helpers.commands import Archbuild, conda_prefix, new_venv, record_of, run, run_printed
 from helpers.paths import EXAMPLE, REPOSITORY
 from helpers.planning import write_files
 from helpers.projects import CACHED_BUILD, tiny_project
-from helpers.servers import nginx, running, served, slurm, wait_until
+from helpers.servers import nginx, redis, running, served, slurm, wait_until
 
 pytestmark = pytest.mark.long
 
@@ -92,7 +93,9 @@ def test_slurm_builds_the_matrix_on_a_node_without_a_network(archbuild, cluster,
         "--executor",
         "slurm",
     )
-    assert statuses(archbuild(*request, env=cluster)) == ["built"] * 6
+    with redis(archbuild.cache, tmp_path, "secret") as url:
+        assert statuses(archbuild(*request, "--shared-cache", url, env=cluster)) == ["built"] * 6
+        assert list(open_bucket(url).names("archbuild/1/tiny/"))
     assert len(archbuild("list")["wheels"]) == 6
     assert statuses(archbuild(*request, env=cluster)) == ["cached"] * 6
     assert "Slurm job" not in archbuild.stderr

@@ -1,5 +1,6 @@
 import json
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -152,6 +153,12 @@ def _on_slurm(
     check_slurm_options(document, cells)
     reusing = replace(options, force=False, refresh=False)
 
+    uploads: dict[str, list[Callable[[], None]]] = {}
+
+    def upload(plan: BuildPlan) -> None:
+        for each in uploads.pop(plan.key, ()):
+            each()
+
     def fetch(plan: BuildPlan) -> None:
         # The job would find this too, but only after its wait in the queue.
         wheelhouse.check_writable(plan)
@@ -159,7 +166,7 @@ def _on_slurm(
         for cell in with_what_they_need(cells, set(plan.dependencies.values())):
             assert cell.plan
             build_one(cell.plan, wheelhouse, reusing)
-        ensure_downloads([plan], wheelhouse, options)
+        uploads[plan.key] = ensure_downloads([plan], wheelhouse, options)
 
     def job_command(plan: BuildPlan, cpus: int) -> list[str]:
         words = [sys.executable, "-m", "archbuild", "matrix", str(document.path.resolve())]
@@ -186,6 +193,7 @@ def _on_slurm(
         job_command,
         lambda plan: is_stored(plan, wheelhouse, reusing),
         TerminalWatcher(),
+        upload,
     ).run(cells)
 
 

@@ -84,7 +84,7 @@ class Runner(ABC):
         shutil.copytree(
             pyproject_hooks.__path__[0], scripts / "pyproject_hooks", ignore=no_bytecode
         )
-        for wrapper in ("launch", "g++", "nvcc", "retarget", "stamp", "step", "bin/ninja"):
+        for wrapper in ("launch", "g++", "nvcc", "retarget", "stamp", "step", "stow", "bin/ninja"):
             (scripts / wrapper).chmod(0o755)
         for folder in ("home", "tmp"):
             (job.mounts[WORK] / folder).mkdir(exist_ok=True)

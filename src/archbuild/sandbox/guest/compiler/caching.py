@@ -15,6 +15,7 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
+from .commands import without_outputs
 from .files import digest
 from .includes import embeds_a_file, files_read, names_looked_up, places_of
 from .settings import settings
@@ -24,7 +25,6 @@ _HIT = re.compile(r"Result: \w+_cache_hit")
 _STAMP = re.compile(r"archbuild-includes: \w+\n")
 # nvcc takes further flags from these variables, and ccache doesn't know that.
 _NVCC_VARIABLE = re.compile(r"NVCC_(\w+_FLAGS|CCBIN)|(CUDAFE|PTXAS|OCG|NVVM)_FLAGS|\w*INCLUDES")
-_OUTPUT_OPTIONS = ("-o", "-MF", "-MT", "-MQ")
 
 
 class CachedCompiler:
@@ -79,8 +79,7 @@ def _through_ccache(
 def _inputs_that_ccache_misses(command: "list[str]", env: "dict[str, str]") -> str:
     """Hash nvcc's variables, and the project's files that flags name, such as a host compiler."""
     variables = sorted(item for item in env.items() if _NVCC_VARIABLE.fullmatch(item[0]))
-    words = [w for before, w in zip(["", *command], command) if before not in _OUTPUT_OPTIONS]  # noqa: B905
-    flags = " ".join([*words, *(value for _, value in variables)])
+    flags = " ".join([*without_outputs(command), *(value for _, value in variables)])
     work, contents = Path(settings().work), []
     for name in re.split(r"[\s=,@]+", flags):
         if os.path.isfile(name) and work in Path(name).absolute().parents:  # noqa: PTH113

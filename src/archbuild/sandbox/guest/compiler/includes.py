@@ -5,11 +5,14 @@ include path, or one whose existence `__has_include` tests. Such a file has the 
 that was read or tested, so it is enough to watch where files of those names are.
 """
 
+import json
 import os
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
+from .commands import versionless
 from .files import digest
 from .settings import settings
 
@@ -28,15 +31,15 @@ def files_read(dependency_file: Path) -> "list[str]":
 
 
 def names_looked_up(files: "list[str]") -> "list[str]":
-    """Return the base name of each header that these files are, or test for."""
-    names, work = {Path(file).name for file in files}, Path(settings().work)
+    """Return the name of each header that these files are or test for, bare and with its folder."""
+    names, paths, work = set(), list(files), Path(settings().work)
     for file in filter(Path.is_file, map(Path, files)):
         code = file.read_bytes()
         if b"has_include" in code or b"HAS_INCLUDE" in code:
-            names.update(Path(os.fsdecode(name)).name for name in _TESTED_HEADER.findall(code))
+            paths += map(os.fsdecode, _TESTED_HEADER.findall(code))
             if work in file.absolute().parents and _TEST_OF_A_MACRO.search(code):
                 names.add(_EVERY_NAME)
-    return sorted(names)
+    return sorted(names.union(*((p.name, f"{p.parent.name}/{p.name}") for p in map(Path, paths))))
 
 
 def embeds_a_file(files: "list[str]") -> bool:
@@ -47,7 +50,7 @@ def embeds_a_file(files: "list[str]") -> bool:
 
 
 def places_of(names: "list[str]") -> str:
-    """Return a hash of where the build's folder has files of these names."""
+    """Return a hash of where the build and its requirements have files of these names."""
     files, linked_folders = _listing()
     wanted = set(names)
     found = [path for name, path in files if name in wanted or _EVERY_NAME in wanted]
@@ -57,12 +60,23 @@ def places_of(names: "list[str]") -> str:
 @lru_cache(maxsize=None)  # noqa: UP033
 def _listing() -> "tuple[list[tuple[str, str]], list[tuple[str, str]]]":
     """Return each file's name and path, and each link to a folder with its target."""
-    files, linked_folders = [], []
-    work, slim_headers = settings().work, settings().slim_headers
-    for parent, folders, names in os.walk(work):
-        # Slim headers appear as the build goes on, and a command names the ones that it uses.
-        folders[:] = [name for name in folders if f"{parent}/{name}" != slim_headers]
+    files, linked_folders = list(_installed_files()), []
+    # These fill as the build goes on. A command names the slim headers that it uses.
+    unlisted = (settings().slim_headers, settings().kept_steps)
+    for parent, folders, names in os.walk(settings().work):
+        folders[:] = [name for name in folders if f"{parent}/{name}" not in unlisted]
         files += [(name, f"{parent}/{name}") for name in names]
         for folder in filter(Path.is_symlink, map(Path(parent).joinpath, folders)):
             linked_folders.append((str(folder), str(folder.resolve())))
     return files, linked_folders
+
+
+def _installed_files() -> "Iterator[tuple[str, str]]":
+    """Yield the name and path of the files that may differ between builds that share a cache."""
+    for top, is_searched_throughout in json.loads(settings().header_folders or "{}").items():
+        for parent, folders, names in os.walk(top):
+            folders[:] = [name for name in folders if name != "__pycache__"]
+            place = versionless(parent)
+            # A header of a library's own folder is included with that folder's name.
+            folder = "" if is_searched_throughout or parent == top else f"{Path(place).name}/"
+            yield from ((folder + name, f"{place}/{name}") for name in names)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from .admission import admitted
 from .caching import CachedCompiler
+from .commands import for_any_python
 from .costs import SOURCE_SUFFIXES, expected_cost, record_cost
 from .journal import announce
 from .left_out import compile_nothing, toggles_leaving_out, with_stubs
@@ -15,7 +16,7 @@ from .retarget import plain_attempt, run_for_target
 from .settings import settings
 from .slim import Run, compile_slim
 from .standard import with_demanded_standard
-from .steps import with_kept_steps
+from .steps import GOING_ON, with_kept_steps
 from .unity import compile_unity, is_unity
 
 # -MMD would leave out the headers in -isystem folders, and those may be the project's own.
@@ -62,6 +63,7 @@ def main(command: "list[str]") -> int:
     sources = [word for word in command if word.endswith(SOURCE_SUFFIXES) and word[0] != "-"]
     if not sources or "-c" not in command or "-o" not in command[:-1] or "-" in command:
         return run_for_target(with_stubs(command), plain_attempt)
+    command = for_any_python(command)
     source, compiler = Path(sources[-1]).absolute(), CachedCompiler()
     if toggles_leaving_out(source):
         return compile_nothing(_with_dependency_file(command), source)
@@ -70,6 +72,7 @@ def main(command: "list[str]") -> int:
     def attempt(words: "list[str]") -> "tuple[int, str]":
         with redirect_stderr(io.StringIO()) as errors:
             status = _compile(_with_dependency_file(words), source, with_kept_steps(compiler.run))
+        compiler.was_hit |= GOING_ON in errors.getvalue()
         if status and (newer := with_demanded_standard(words, errors.getvalue())) != words:
             return attempt(newer)
         return status, errors.getvalue()

@@ -26,6 +26,8 @@ class LauncherSettings(NamedTuple):
     project: str = ""
     extension_flags: str = ""
     needs_kernels: str = ""
+    # Also for that plugin: the extensions to leave out. The plan's variables hold this one.
+    without_extensions: str = ""
     # The recipe's cost rules as JSON, and the folder of costs that earlier builds measured.
     costs: str = ""
     measured_costs: str = ""
@@ -35,7 +37,12 @@ class LauncherSettings(NamedTuple):
     # The memory that all compilers may share, and the folder where each claims its part.
     memory_gb: str = ""
     claims: str = ""
-    # The wrapper around cicc and ptxas, and the folder for the files of unfinished nvcc runs.
+    # As JSON, a link for each folder that has Python's version in its name.
+    versionless: str = ""
+    # As JSON, the folders beside `work` whose headers the compiler cache's key doesn't stand for,
+    # each with whether its subfolders may be on the include path too.
+    header_folders: str = ""
+    # The wrapper around nvcc's steps, and the folder for the intermediate files of nvcc runs.
     step: str = ""
     kept_steps: str = ""
     # One nvcc run's own folder in kept_steps. The launcher sets this one.

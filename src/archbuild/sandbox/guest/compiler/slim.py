@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Callable  # noqa: UP035
 
+from .commands import without_outputs
 from .files import digest, write
 from .includes import names_looked_up, places_of
 from .reading import preprocess
@@ -17,7 +18,7 @@ Run = Callable[..., "subprocess.CompletedProcess[str]"]
 
 
 def compile_slim(command: "list[str]", run: Run) -> int:
-    memo = Path(settings().slim_memo, digest([command, str(Path.cwd())]))
+    memo = Path(settings().slim_memo, digest(without_outputs(command)))
     try:
         known = json.loads(memo.read_text())
         is_unchanged = known["files"] == _contents(known["files"])
@@ -39,7 +40,7 @@ def compile_slim(command: "list[str]", run: Run) -> int:
         if not result.returncode:
             names = names_looked_up(full.files)
             inputs = {
-                "files": _contents(full.own_files),
+                "files": _contents([file for file in full.files if Path(file).is_file()]),
                 "names": names,
                 "places": places_of(names),
             }

@@ -1,0 +1,26 @@
+"""Takes out of a compile command what differs between builds that should share its object."""
+
+import json
+import re
+
+from .settings import settings
+
+_OUTPUT_OPTIONS = ("-o", "-MF", "-MT", "-MQ")
+
+
+def without_outputs(command: "list[str]") -> "list[str]":
+    return [w for before, w in zip(["", *command], command) if before not in _OUTPUT_OPTIONS]  # noqa: B905
+
+
+def for_any_python(command: "list[str]") -> "list[str]":
+    """Reach the folders named after Python's version through links that aren't.
+
+    Their paths would otherwise be in the cache's keys, and through __FILE__ in the object.
+    """
+    return [word if word.startswith("-D") else versionless(word) for word in command]
+
+
+def versionless(text: str) -> str:
+    for folder, link in json.loads(settings().versionless or "{}").items():
+        text = re.sub(rf"{re.escape(folder)}(?![\w.-])", link.replace("\\", r"\\"), text)
+    return text

@@ -1,0 +1,59 @@
+"""A file is compiled once for all the builds in which its real inputs are the same."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from helpers.projects import KERNEL, NVCC, tiny_project
+
+SCRIPT = f"""
+folders() {{ python -c "import sysconfig as s; print('-I' + s.get_path('include'), '-I' + s.get_path('purelib'))"; }}
+out=build/$(python -c "import sys; print(sys.implementation.cache_tag)")
+mkdir -p $out
+"$ARCHBUILD_CCACHE" --zero-stats
+for file in kernel module; do
+    "$ARCHBUILD_LAUNCHER" {NVCC} -arch=native $(folders) $(cat flags) -c $file.cu -o $out/$file.o 2>&1 | sed "s/^/$file: /"
+done
+nvcc -arch=native -shared $out/*.o -o tiny/libkernel.so
+python -c "import ctypes, sys; assert ctypes.CDLL('tiny/libkernel.so').version() == sys.hexversion"
+"$ARCHBUILD_CCACHE" --print-stats | grep ^direct_cache_hit
+"""
+FILES = {
+    "kernel.cu": "#include <pybind11/include/pybind11/detail/pybind11_namespace_macros.h>\n"
+    + KERNEL % "first",
+    "module.cu": '#include <patchlevel.h>\nextern "C" int version() { return PY_VERSION_HEX; }\n',
+    "flags": "",
+}
+
+
+@pytest.fixture
+def build(archbuild, tmp_path):
+    """Gives the number of files that came whole from the cache, and the steps that kernel.cu reused."""
+    shutil.rmtree(archbuild.cache / "compiler/shared", ignore_errors=True)
+
+    def build(*options, flags=""):
+        files = FILES | {"flags": flags}
+        project = tiny_project(tmp_path / "p", SCRIPT, files, "shared", ["pybind11==3.0.1"])
+        (wheel,) = archbuild("build", project, *options)["wheels"]
+        (log,) = Path(wheel["path"]).parent.glob(f"*.{wheel['key']}.log")
+        said = log.read_text()
+        steps = re.findall(r"kernel: archbuild: going on from an earlier run of (\S+)", said)
+        return int(re.findall(r"direct_cache_hit\s+(\d+)", said)[0]), steps
+
+    return build
+
+
+def test_another_python_compiles_only_the_files_that_read_its_headers(build):
+    assert build("--arch", "7.5", "--python", "3.11") == (0, [])
+    assert build("--arch", "7.5", "--python", "3.8") == (1, [])
+
+
+@pytest.mark.parametrize("cuda", ["12.1", "13.0"])
+def test_another_arch_or_an_idle_flag_reuses_the_steps_that_it_does_not_change(build, cuda):
+    assert build("--cuda", cuda, "--arch", "7.5")[1] == []
+    assert build("--cuda", cuda, "--arch", "7.5;8.6")[1] == ["cicc", "ptxas"]
+    every_step = ["cudafe++", "cicc", "ptxas"]
+    assert build("--cuda", cuda, "--arch", "7.5", flags="-DUNUSED")[1] == every_step
+    assert build("--cuda", cuda, "--arch", "7.5", flags="-Xptxas=-O0")[1] == every_step[:2]
