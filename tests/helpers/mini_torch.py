@@ -39,7 +39,12 @@ HEADERS = {
         *(f"ATen/ops/{name}.h" for name in _FACTORY_NAMES),
         code=f"namespace torch {{\n{''.join(map(_factory, _FACTORY_NAMES))}}}\n",
     ),
-    "ATen/ATen.h": _header("ATen/core/Tensor.h", "ATen/DeviceGuard.h", *_OPERATOR_HEADERS),
+    "ATen/ATen.h": _header(
+        "ATen/core/Tensor.h", "ATen/DeviceGuard.h", "ATen/Context.h", "ATen/Functions.h"
+    ),
+    "ATen/Functions.h": _header(*_OPERATOR_HEADERS),
+    "ATen/Context.h": _header(),
+    "ATen/TensorOperators.h": _header(),
     "ATen/core/Tensor.h": _header(
         code="namespace at { struct Tensor { void set_requires_grad(bool) {} }; }\n"
     ),

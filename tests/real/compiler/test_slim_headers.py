@@ -42,7 +42,7 @@ USUAL = {
         torch::Tensor usual(torch::Tensor x) {
             auto y = torch::zeros_like(x, x.options().dtype(torch::kFloat32));
             AT_DISPATCH_FLOATING_TYPES(y.scalar_type(), "twice", [&] { twice<<<1, 32>>>(y.data_ptr<scalar_t>()); });
-            return at::cumsum(y, 0);
+            return at::cumsum(y - x, 0);
         }
         torch::Tensor made(torch::TensorOptions options) { return torch::ones({2}, options); }
     """,
@@ -54,6 +54,11 @@ MODULE = """#include <torch/extension.h>
             return made(torch::TensorOptions(device).requires_grad(tracked));
         });
     }
+"""
+# It needs the third tier for the context.
+SCRIPT = """#include <torch/script.h>
+    static torch::Tensor squared(torch::Tensor x) { return at::globalContext().deterministicAlgorithms() ? x : x * x; }
+    static auto registry = torch::RegisterOperators().op("slim::squared", &squared);
 """
 EMPTY_MODULE = """#include <Python.h>
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "slim"};
@@ -87,6 +92,7 @@ USE = """
 import torch, slim
 tracked = slim.made(True, torch.device("cpu"))
 (tracked * 3).sum().backward()
+assert torch.ops.slim.squared(torch.tensor(3)) == 9
 print(slim.made(False, torch.device("cpu")).requires_grad, tracked.grad.tolist())
 """
 
@@ -109,14 +115,15 @@ def test_slim_and_plain_builds_give_the_same_kernels_and_functions(archbuild, tm
         return kernels_and_functions(wheel, tmp_path / name)
 
     shutil.rmtree(archbuild.cache / "compiler/slim", ignore_errors=True)
-    files = USUAL | WITHOUT_THRUST | WITH_THRUST | {"module.cpp": MODULE}
+    files = USUAL | WITHOUT_THRUST | WITH_THRUST | {"module.cpp": MODULE, "script.cpp": SCRIPT}
     kernels, functions = build("slim", files)
     slim = tmp_path / "slim"
     assert files_that_read("ATen/ops/cumsum.h", slim) == {"usual"}
     assert files_that_read("c10/util/complex.h", slim) >= {"lean", "module"}
     assert files_that_read("thrust/complex.h", slim) == {Path(name).stem for name in WITH_THRUST}
     assert not files_that_read("ATen/Functions.h", slim)
-    assert not files_that_read("autograd/variable.h", slim) - {"module"}
+    assert not files_that_read("autograd/variable.h", slim) - {"module", "script"}
+    assert not files_that_read("serialization/pickle.h", slim)
     python, site = torch_python(archbuild.cache)
     assert run(python, "-c", USE, env={"PYTHONPATH": f"{slim}:{site}"}) == "False [3.0, 3.0]"
 

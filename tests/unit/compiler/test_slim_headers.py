@@ -48,6 +48,16 @@ def test_script_h_keeps_the_parts_that_a_file_names_and_takes_the_slim_types(
     assert includes(tiers_for(code)[0]["torch/script.h"]) == {"torch/types.h", *parts}
 
 
+def test_before_all_operators_comes_a_tier_with_the_rest_of_aten(tiers_for):
+    lean, rest = (includes(tier["ATen/ATen.h"]) for tier in tiers_for("relu(x);")[1:3])
+    assert rest == lean | {"ATen/Context.h"} and "ATen/ops/relu.h" in rest
+
+
+def test_a_part_of_aten_is_included_if_the_file_names_it(tiers_for):
+    named, plain = (includes(tiers_for(code)[0]["ATen/ATen.h"]) for code in ("GRAIN_SIZE;", ""))
+    assert named - plain == {"ATen/TensorIterator.h"}
+
+
 def test_a_factory_in_use_keeps_its_text_and_the_others_go(tiers_for):
     factories = tiers_for("torch::zeros(2).requires_grad_();")[0][FACTORIES]
     assert "make_variable(at::zeros(n), false)" in factories and "empty" not in factories
@@ -92,8 +102,8 @@ def test_the_overload_for_lists_stays_for_code_with_lists(tiers_for, code):
 
 
 def test_each_tier_replaces_fewer_headers_than_the_one_before(tiers_for):
-    first, second, third = map(set, tiers_for("torch::empty(2);"))
-    assert first > second > third and "ATen/ATen.h" not in third
+    first, second, third, last = map(set, tiers_for("torch::empty(2);"))
+    assert first > second > third > last and "ATen/ATen.h" not in last
 
 
 def test_a_file_without_torchs_umbrella_headers_is_left_alone(tmp_path):

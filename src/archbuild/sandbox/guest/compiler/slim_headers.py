@@ -39,8 +39,13 @@ _SCRIPT_PARTS = {
 }
 _ATEN_CORE = (
     *("ATen/core/Tensor.h", "ATen/Dispatch.h", "ATen/DeviceGuard.h"),
-    "ATen/core/LegacyTypeDispatch.h",
+    *("ATen/core/LegacyTypeDispatch.h", "ATen/TensorOperators.h"),
 )
+# Further parts of ATen.h, and the words of a file that needs each.
+_ATEN_PARTS = {
+    "ATen/TensorIterator.h": r"TensorIterator|GRAIN_SIZE",
+    "ATen/TensorIndexing.h": r"\bindexing\b|\bindex(_put_)?\s*\(\s*\{",
+}
 _GIVES_A_NEW_TENSOR = re.compile(r"(empty|zeros|ones|full)(_like|_strided)?")
 # All that make_variable does to a tensor that nothing else holds, without autograd's headers.
 _MARK_NEW_TENSOR = """
@@ -82,6 +87,7 @@ def tiers(torch: Path, own_text: str, files: "list[str]") -> "Iterator[Headers]"
     if leanest != operators:
         yield leanest
     yield operators
+    yield _with_the_rest_of_aten(torch, operators)
     yield types if uses_python else {**types, **python}
 
 
@@ -105,7 +111,8 @@ def _used_operators(torch: Path, own_text: str) -> Headers:
     names = {call or qualified for call, qualified in _CALL.findall(own_text)}
     stems = names | {_VARIANT.sub("", name) for name in names}
     operators = {stem for stem in stems if (torch / f"ATen/ops/{stem}.h").is_file()}
-    included = [*_ATEN_CORE, *(f"ATen/ops/{name}.h" for name in sorted(operators))]
+    parts = [header for header, sign in _ATEN_PARTS.items() if re.search(sign, own_text)]
+    included = [*_ATEN_CORE, *parts, *(f"ATen/ops/{name}.h" for name in sorted(operators))]
 
     # Factories such as torch::empty differ from at::empty, so those in use are kept unchanged.
     original = (torch / _FACTORIES).read_text()
@@ -122,6 +129,14 @@ def _used_operators(torch: Path, own_text: str) -> Headers:
         _FACTORIES: _INCLUDE.sub(lambda line: "" if line[1] in unused else line[0], factories),
         "torch/types.h": _only(torch / _API / "torch/types.h", kept),
     }
+
+
+def _with_the_rest_of_aten(torch: Path, operators: Headers) -> Headers:
+    """Return the same operators beside all else that ATen.h and types.h hold."""
+    rest = (torch / "ATen/ATen.h").read_text().replace("#include <ATen/Functions.h>\n", "")
+    headers = {**operators, "ATen/ATen.h": operators["ATen/ATen.h"] + rest}
+    del headers["torch/types.h"]
+    return headers
 
 
 def _needs_thrust(own_text: str, files: "list[str]") -> bool:
