@@ -127,7 +127,7 @@ def test_an_extension_sees_its_gpu_and_is_stopped_at_once_without_its_kernels(ar
 
 
 WITHOUT_NINJA = """
-import threading
+import os, threading
 from setuptools import setup
 from distutils.ccompiler import CCompiler
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension
@@ -136,6 +136,7 @@ both_started, spawn = threading.Barrier(2, timeout=30), CCompiler.spawn
 
 def spawn_together(compiler, command):
     if "-c" in command:
+        assert open(os.environ["ARCHBUILD_JOURNAL"]).read().count('"planned"') == 2
         both_started.wait()
     spawn(compiler, command)
 

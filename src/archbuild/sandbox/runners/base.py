@@ -19,6 +19,7 @@ GUEST_SCRIPTS = Path(__file__).parents[1] / "guest"
 # Where a build sees the stand-in for its GPU.
 STAND_IN = f"{ROOT}/gpu"
 _SECONDS_TO_END = 5
+_PROGRAMS = ("announce", "bin/ninja", "g++", "launch", "nvcc", "retarget", "stamp", "step", "stow")
 
 
 class Unavailable(Exception):
@@ -84,7 +85,7 @@ class Runner(ABC):
         shutil.copytree(
             pyproject_hooks.__path__[0], scripts / "pyproject_hooks", ignore=no_bytecode
         )
-        for wrapper in ("launch", "g++", "nvcc", "retarget", "stamp", "step", "stow", "bin/ninja"):
+        for wrapper in _PROGRAMS:
             (scripts / wrapper).chmod(0o755)
         for folder in ("home", "tmp"):
             (job.mounts[WORK] / folder).mkdir(exist_ok=True)

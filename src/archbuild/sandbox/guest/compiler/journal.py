@@ -9,7 +9,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from .costs import expected_cost, name_of
+from .costs import SOURCE_SUFFIXES, expected_cost, name_of
+from .left_out import toggles_leaving_out
 from .settings import settings
 
 
@@ -23,3 +24,14 @@ def announce(event: str, source: Path, **more: object) -> None:
         journal = os.open(settings().journal, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
         os.write(journal, f"{line}\n".encode())
         os.close(journal)
+
+
+def announce_extensions(sources: "list[str]") -> None:
+    """Announce all of a setup.py's files at once, since it starts one ninja for each extension."""
+    lines = []
+    with suppress(OSError):
+        lines = Path(settings().journal).read_text(errors="replace").splitlines()
+    finished = "".join(line for line in lines if '"event": "finished"' in line)
+    for source in (Path(name).absolute() for name in sources if name.endswith(SOURCE_SUFFIXES)):
+        if json.dumps(name_of(source)) not in finished and not toggles_leaving_out(source):
+            announce("planned", source)

@@ -6,6 +6,7 @@ among those of compiler/settings.py.
 
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,9 @@ def look_at(distribution: Any) -> None:
     Path(os.environ["ARCHBUILD_EXTENSION_FLAGS"]).write_text(json.dumps(flags))
     if extensions and not flags and _leaves_out_its_kernels(distribution):
         sys.exit(NO_KERNELS)
+    sources = [str(name) for each in extensions for name in getattr(each, "sources", ())]
+    if sources and (launcher := os.environ.get("ARCHBUILD_LAUNCHER")):
+        subprocess.call([Path(launcher).with_name("announce"), *sources])
 
 
 def _has_cuda_source(extension: Any) -> bool:
