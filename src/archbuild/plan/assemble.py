@@ -94,7 +94,7 @@ def assemble(
         reasons=reasons,
         warnings=(
             *settings.warnings,
-            *runtime_warnings(settings.uses, stack, archs, target),
+            *runtime_warnings(settings.launched, stack, archs, target),
             *_warnings(stack, archs, target),
         ),
         expectations=Expectations(

@@ -39,7 +39,7 @@ def _result(
     package, candidate, settings = option.package, option.candidate, option.recipe.settings
     builds = [each for each in dependencies if isinstance(each, BuildPlan)]
     if not candidate.source:
-        warnings = runtime_warnings(settings.uses, option.stack, option.archs, query.target)
+        warnings = runtime_warnings(settings.launched, option.stack, option.archs, query.target)
         return Server(
             package=package.name,
             version=str(candidate.version),

@@ -226,11 +226,17 @@ class RecipeSettings(Frozen):
     leaves_out: tuple[InsidePath, ...] = ()
     replaces: tuple[Name, ...] = ()
     uses: tuple[Name, ...] = ()
+    launches_none_of: tuple[Name, ...] = ()
     installs: tuple[RequirementText, ...] = ()
     kernel_tests: tuple[InsidePath, ...] = ()
     scenarios: dict[Name, Scenario] = Field(default_factory=dict)
     costs: tuple[FileCost, ...] = ()
     hides_gpu: bool = False
+
+    @property
+    def launched(self) -> list[str]:
+        """The runtime dependencies whose kernels must run on the GPU."""
+        return [name for name in self.uses if name not in self.launches_none_of]
 
 
 class When(RecipeSettings):

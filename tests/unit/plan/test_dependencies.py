@@ -121,3 +121,13 @@ def test_a_trees_own_version_picks_the_release(cli, tmp_path, files, version, fl
 def test_check_without_a_gpu_says_so_and_records_nothing(cli, tmp_path):
     error = cli("check", "awq", "--arch", "7.5", "--wheelhouse", tmp_path, status=3)["error"]
     assert "no NVIDIA GPU" in error["message"] and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("more", "warns"), [("", True), ('launches_none_of = ["xformers"]', False)]
+)
+def test_a_dependency_whose_kernels_are_never_launched_gets_no_warning(tmp_path, more, warns):
+    recipe = f'format = 1\nname = "demo"\nuses = ["xformers"]\n{more}\n[[release]]\nversion = "1"\n'
+    write_files(tmp_path, {"demo.toml": recipe + SOURCE})
+    warnings = plan_one("demo", "7.0", recipes=tmp_path).advice.warnings
+    assert any("xformers" in each for each in warnings) == warns
