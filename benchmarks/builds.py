@@ -3,7 +3,8 @@
 import hashlib
 import shutil
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,10 +17,10 @@ from archbuild.builder.backend import Backend
 from archbuild.builder.prepare import Tools, prepare
 from archbuild.builder.reuse import Pinned
 from archbuild.builder.workspace import Workspace
-from archbuild.compiler.speedups import Speedups
-from archbuild.compiler.store import CompilerStore
+from archbuild.files import sha256_of
 from archbuild.log.build_log import BuildLog, Watcher
 from archbuild.plan.model import BuildPlan
+from archbuild.recipe.project_files import read_files
 from archbuild.wheel.tree import WheelTree
 from archbuild.wheelhouse.store import Wheelhouse
 
@@ -43,10 +44,13 @@ class Subject:
     scratch: Path
     jobs: int
     toggles: dict[str, str] = field(default_factory=dict)
+    arch: str = ARCH
+    python: str = "3.11"
 
     @cached_property
     def plan(self) -> BuildPlan:
-        return api.plan(self.spec, arch=ARCH, toggles=self.toggles).builds[0]
+        target = {"arch": self.arch, "python": self.python}
+        return api.plan(self.spec, toggles=self.toggles, **target).builds[0]
 
     @property
     def wheelhouse(self) -> Path:
@@ -55,8 +59,8 @@ class Subject:
     def words(self, *more: object) -> list[object]:
         toggles = [f"{name}={value}" for name, value in self.toggles.items()]
         folders = ["--cache-dir", self.cache, "--wheelhouse", self.wheelhouse]
-        request = [self.spec, *toggles, "--arch", ARCH, "--jobs", self.jobs]
-        return [ARCHBUILD, "build", *request, *folders, *more]
+        request = [self.spec, *toggles, "--arch", self.arch, "--python", self.python]
+        return [ARCHBUILD, "build", *request, "--jobs", self.jobs, *folders, *more]
 
     @property
     def workspace(self) -> Workspace:
@@ -66,16 +70,20 @@ class Subject:
     def log(self) -> BuildLog:
         return BuildLog(str(self.plan), self.workspace.log_file, Watcher())
 
-    def prepared(self) -> Tools:
+    def prepared(self, plan: BuildPlan | None = None) -> Tools:
         """Download all that is needed, and fill the workspace with fresh sources."""
         shutil.rmtree(self.workspace.root, ignore_errors=True)
         options = api.BuildOptions(cache_dir=self.cache, jobs=self.jobs)
-        return prepare(self.plan, Pinned(), self.workspace, options, self.log)[0]
+        return prepare(plan or self.plan, Pinned(), self.workspace, options, self.log)[0]
 
-    def by_hand(self) -> Result:
+    def by_hand(self, without_patches: Collection[str] = ()) -> Result:
         """The project's own PEP 517 backend alone: what `pip wheel --no-build-isolation` calls."""
-        tools, work = self.prepared(), self.workspace.work
-        backend = Backend(self.plan, self.workspace, tools.runner, tools.toolchain.prefix, self.log)
+        patches = tuple(each for each in self.plan.patches if each.name not in without_patches)
+        # Without the wrapper around nvcc, a project compiles for the archs that it hard-codes.
+        env = self.plan.env | {"ARCHBUILD_RETARGET": ""}
+        plan = self.plan.model_copy(update={"patches": patches, "env": env})
+        tools, work = self.prepared(plan), self.workspace.work
+        backend = Backend(plan, self.workspace, tools.runner, tools.toolchain.prefix, self.log)
         usage = measure(function(lambda: backend.build_wheel(tools.environment, self.jobs)))
         logs = (log.read_text() for log in work.rglob(".ninja_log"))
         rows = (line.split("\t") for log in logs for line in log.splitlines()[1:])
@@ -94,14 +102,33 @@ class Subject:
     def cold(self) -> Result:
         """The whole command, the gate included, with downloads done and no compiled file."""
         self.forget_compiled_files()
-        variant = Speedups(self.plan, self.prepared().environment, slim_headers=True).variant
+        return self.warm()
+
+    def warm(self) -> Result:
+        """The same, with whatever the package's earlier builds have compiled."""
         measure(command(*self.words("--force", "--download-only"), quiet=True))
         usage = measure(command(*self.words("--force")))
-        store = CompilerStore(self.cache / "compiler" / self.plan.package)
-        files = {c["source"]: c["seconds"] for c in store.measured_costs(variant)}
         stored = Wheelhouse(self.wheelhouse).find(self.plan)
         assert stored
-        return Result(usage, files, self._kernels(stored.path))
+        return Result(usage, dict(stored.record.file_seconds), self._kernels(stored.path))
+
+    def digests_of_sources(self) -> dict[str, set[str]]:
+        """Return, for each source, the hashes of itself and of the project's headers in it."""
+        self.prepared()
+        project = self.workspace.project
+        includes, by_name = read_files(project).includes, defaultdict(list)
+        for name in includes:
+            by_name[Path(name).name].append(name)
+        hashes = {name: sha256_of(project / name) for name in includes}
+
+        def reached(name: str, seen: set[str]) -> set[str]:
+            seen.add(name)
+            for include in includes[name]:
+                for header in set(by_name[Path(include.header).name]) - seen:
+                    reached(header, seen)
+            return seen
+
+        return {f"src/{name}": {hashes[each] for each in reached(name, set())} for name in includes}
 
     def _kernels(self, wheel: Path) -> Counter[tuple[str, str, str]]:
         folder = self.scratch / "unpacked"
@@ -112,6 +139,6 @@ class Subject:
             for binary in WheelTree(folder).binaries
             for fatbin in binary.fatbins
             for code in fatbin.code
-            if code.kind == "sass"
+            if code.kind == "sass" and str(code.arch) in self.arch.split(";")
             for name, text in code.kernels().items()
         )

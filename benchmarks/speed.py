@@ -1,6 +1,6 @@
 """Holds archbuild's speed against its targets: nox -s bench -- [ROW]...
 
-Each row is a ratio from this run. All rows together take over an hour, and need an idle machine.
+Each row is a ratio from this run. All rows together take hours, and need an idle machine.
 """
 
 import argparse
@@ -10,7 +10,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -24,6 +24,10 @@ from archbuild.wheelhouse.store import Wheelhouse
 EXAMPLE = Path(__file__).parents[1] / "examples/saxpy"
 PIP_VERSION = (Path(sys.executable).with_name("pip"), "--version")
 EDITED_FILE = "csrc/layernorm_kernels.cu"
+NEWEST_VLLM, NEXT_VLLM, HARD_CODED_ARCHS = "vllm", "vllm==0.36.0", "causal-conv1d==1.7.0"
+# The patches that only save time. The build works without them.
+PRUNING = ("vllm/turing-gemms-only.patch",)
+FAMILIES = ("WEIGHT_QUANT", "ACTIVATION_QUANT", "MOE", "MODEL_KERNELS")
 SHORT_RUNS, EXAMPLE_RUNS, MANY_WHEELS = 15, 5, 2000
 
 
@@ -76,6 +80,18 @@ class Bench:
     def old_vllm_cold(self) -> Result:
         return self.old_vllm.cold()
 
+    @cached_property
+    def new_vllm(self) -> Subject:
+        return self.subject(NEWEST_VLLM)
+
+    @cached_property
+    def new_vllm_cold(self) -> Result:
+        return self.new_vllm.cold()
+
+    @cached_property
+    def new_vllm_unpruned(self) -> Result:
+        return self.new_vllm.by_hand(without_patches=PRUNING)
+
     def against_by_hand(self, subject: Subject, ours: Result, most: float) -> Row:
         theirs = subject.by_hand()
         figures = {
@@ -116,8 +132,39 @@ class Bench:
         yield self.against_by_hand(subject, subject.cold(), 1 / 3)
 
     def newest(self) -> Iterator[Row]:
-        subject = self.subject("vllm")
-        yield self.against_by_hand(subject, subject.cold(), 1)
+        yield self.against_by_hand(self.new_vllm, self.new_vllm_cold, 1 / 2)
+        work = f"{self.new_vllm.plan}, cold / by hand without the patches that prune"
+        yield _with_fewer_kernels(work, self.new_vllm_cold, self.new_vllm_unpruned, 1 / 2)
+
+    def python(self) -> Iterator[Row]:
+        cold, second = self.new_vllm_cold, replace(self.new_vllm, python="3.12").warm()
+        work = f"{self.new_vllm.plan} for a second Python / cold"
+        yield Row(work, second.usage, cold.usage, 0.1, "", second.kernels == cold.kernels)
+
+    def release(self) -> Iterator[Row]:
+        cold, subject = self.new_vllm_cold.usage, self.subject(NEXT_VLLM)
+        warm, before = subject.warm(), self.new_vllm.digests_of_sources()
+        changed = {n for n, now in subject.digests_of_sources().items() if before.get(n) != now}
+        seconds = sum(s for name, s in warm.seconds_per_file.items() if name in changed)
+        allowed = Usage(seconds / self.jobs + cold.wall / 10, seconds + cold.cpu / 10, cold.gb)
+        work = f"{subject.plan}, warm / its changed files and a tenth of cold"
+        yield Row(work, warm.usage, allowed, 1)
+
+    def dense(self) -> Iterator[Row]:
+        subject = self.subject(NEWEST_VLLM, **dict.fromkeys(FAMILIES, "OFF"))
+        work = f"{subject.plan} for dense models, cold / all by hand"
+        yield _with_fewer_kernels(work, subject.cold(), self.new_vllm_unpruned, 1 / 4)
+
+    def archs(self) -> Iterator[Row]:
+        alone = replace(self.old_vllm, arch="8.6").cold()
+        self.old_vllm.cold()
+        both = replace(self.old_vllm, arch=f"{ARCH};8.6").warm()
+        work = f"{self.old_vllm.plan} for {ARCH};8.6 after {ARCH} / cold for 8.6"
+        yield Row(work, both.usage, alone.usage, 1.1, "", not alone.kernels - both.kernels)
+
+    def byname(self) -> Iterator[Row]:
+        subject = self.subject(HARD_CODED_ARCHS)
+        yield self.against_by_hand(subject, subject.cold(), 1 / 5)
 
     def overhead(self) -> Iterator[Row]:
         example, extras = self.subject(str(EXAMPLE)), []
@@ -156,6 +203,13 @@ class Bench:
         yield Row("rehearse of a request to vllm 0.3.0 / import vllm", served, imported, 4)
 
 
+def _with_fewer_kernels(work: str, ours: Result, theirs: Result, most: float) -> Row:
+    """Some kernels are left out, and each one that stays must be the same."""
+    same = (ours.kernels & theirs.kernels).total()
+    remark = f"{same} of its {ours.kernels.total()} kernels the same"
+    return Row(work, ours.usage, theirs.usage, most, remark, not ours.kernels - theirs.kernels)
+
+
 def _multiply(wheelhouse: Wheelhouse) -> None:
     """Other builds of the same package for the same target: the hardest case for a look-up."""
     (first,) = wheelhouse.wheels()
@@ -168,9 +222,13 @@ def _multiply(wheelhouse: Wheelhouse) -> None:
     shutil.rmtree(first.path.parent / "simple")
 
 
+# In this order, since a warm row needs the compiled files that a later cold one removes.
 ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     name: getattr(Bench, name)
-    for name in ("vllm", "awq", "patch", "resume", "newest", "overhead", "hit", "many", "rehearse")
+    for name in (
+        *("vllm", "awq", "patch", "resume", "archs", "newest", "python", "release", "dense"),
+        *("byname", "overhead", "hit", "many", "rehearse"),
+    )
 }
 
 
