@@ -32,7 +32,6 @@ from archbuild.toolchain.conda import Conda
 _SCRIPTS = f"{WORK}/{SCRIPTS_FOLDER}"
 _SITE_PACKAGES = f"{ENVIRONMENT}/{SITE_PACKAGES}"
 _PYTHON_HEADERS = f"{TOOLCHAIN}/{PYTHON_HEADERS}"
-_HEADER_FOLDERS = {ENVIRONMENT: True, _PYTHON_HEADERS: True, f"{TOOLCHAIN}/include": False}
 _MEASUREMENTS_TO_TRUST = 3
 # Compilers grow their heaps in small steps. This makes glibc take huge pages, and keep them.
 _FEWER_PAGE_FAULTS = (
@@ -50,7 +49,7 @@ class CompilerCache:
 
 @dataclass(frozen=True)
 class Speedups:
-    """The speed-ups of one build. `environment` is its venv, and `compilers` its toolchain's."""
+    """The speed-ups of one build. `environment` is its venv; `compilers` is a digest of those."""
 
     plan: BuildPlan
     environment: Path
@@ -119,13 +118,9 @@ class Speedups:
             journal=f"{WORK}/{JOURNAL}",
             memory_gb=f"{free_memory_gb():.1f}",
             claims=f"{WORK}/tmp/claims",
-            versionless=json.dumps(
-                {
-                    f"{ENVIRONMENT}/lib/python{plan.python}/site-packages": _SITE_PACKAGES,
-                    f"{TOOLCHAIN}/include/python{plan.python}": _PYTHON_HEADERS,
-                }
-            ),
-            header_folders=json.dumps(_HEADER_FOLDERS),
+            versionless=f"{ENVIRONMENT}/lib/python{plan.python}/site-packages:{_SITE_PACKAGES}:"
+            f"{TOOLCHAIN}/include/python{plan.python}:{_PYTHON_HEADERS}",
+            header_folders=f"{ENVIRONMENT}:{_PYTHON_HEADERS}",
             step=f"{_SCRIPTS}/step",
             kept_steps=f"{WORK}/steps",
             ccache=f"{TOOLS}/bin/ccache" if self.cache else "",

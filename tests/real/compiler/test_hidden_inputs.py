@@ -62,7 +62,7 @@ def test_the_compiler_cache_gives_what_a_cold_compile_gives(
             "$ARCHBUILD_LAUNCHER" {compile_file} -Ifirst -Isecond -isystem vendor -MMD -o number.o
             g++ -shared number.o -o number.so $LINK
             number=$(python -c "import ctypes; print(ctypes.CDLL('./number.so').number())")
-            echo "step $1 $number $("$ARCHBUILD_CCACHE" --print-stats | grep ^cache_miss)"
+            echo "step $1 $number $("$ARCHBUILD_CCACHE" --print-stats | grep ^direct_cache_miss)"
         }}
         LINK="-lcudart_static -ldl -lrt -lpthread"
         {"".join(f"{change or ':'}; show {name}; " for name, change, _ in steps)}

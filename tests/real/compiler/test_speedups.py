@@ -19,7 +19,7 @@ def test_ninja_starts_the_longest_file_first_under_every_runner(archbuild, runne
     script = """ninja -j1
         test "$(echo $(cat order))" = "long.cu middle.cu short.cu"
         nvcc -arch=sm_75 -shared *.o -o tiny/libkernel.so
-        test "$("$ARCHBUILD_CCACHE" --print-stats | awk '/^cache_miss/ { print $2 }')" = 3
+        test "$("$ARCHBUILD_CCACHE" --print-stats | awk '/^direct_cache_miss/ { print $2 }')" = 3
     """
     shutil.rmtree(archbuild.cache / "compiler/ordered", ignore_errors=True)
     project = tiny_project(tmp_path / "p", script, files, name="ordered")

@@ -1,6 +1,5 @@
 """Takes out of a compile command what differs between builds that should share its object."""
 
-import json
 import re
 
 from .settings import settings
@@ -21,6 +20,7 @@ def for_any_python(command: "list[str]") -> "list[str]":
 
 
 def versionless(text: str) -> str:
-    for folder, link in json.loads(settings().versionless or "{}").items():
+    paths = settings().versionless.split(":")
+    for folder, link in zip(paths[::2], paths[1::2]):  # noqa: B905
         text = re.sub(rf"{re.escape(folder)}(?![\w.-])", link.replace("\\", r"\\"), text)
     return text

@@ -5,7 +5,6 @@ include path, or one whose existence `__has_include` tests. Such a file has the 
 that was read or tested, so it is enough to watch where files of those names are.
 """
 
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -73,10 +72,11 @@ def _listing() -> "tuple[list[tuple[str, str]], list[tuple[str, str]]]":
 
 def _installed_files() -> "Iterator[tuple[str, str]]":
     """Yield the name and path of the files that may differ between builds that share a cache."""
-    for top, is_searched_throughout in json.loads(settings().header_folders or "{}").items():
+    libraries = f"{settings().toolchain}/include"
+    for top in filter(None, [*settings().header_folders.split(":"), libraries]):
         for parent, folders, names in os.walk(top):
             folders[:] = [name for name in folders if name != "__pycache__"]
             place = versionless(parent)
             # A header of a library's own folder is included with that folder's name.
-            folder = "" if is_searched_throughout or parent == top else f"{Path(place).name}/"
+            folder = f"{Path(place).name}/" if top == libraries != parent else ""
             yield from ((folder + name, f"{place}/{name}") for name in names)

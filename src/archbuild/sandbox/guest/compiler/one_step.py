@@ -71,7 +71,7 @@ def _stow(scratch: Path) -> bool:
     env = {name: os.environ[name] for name in _KEPT_FOR_CCACHE if name in os.environ}
     stow = Path(settings().launcher).with_name("stow")
     command = [settings().ccache, str(stow), "-c", "key.i", "-o", "outputs.o"]
-    env.update(CCACHE_NODIRECT="1", CCACHE_NOSTATS="1")
+    env["CCACHE_NODIRECT"] = "1"
     return not subprocess.run(command, cwd=scratch, env=env, capture_output=True).returncode
 
 

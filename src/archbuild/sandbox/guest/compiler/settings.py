@@ -37,10 +37,9 @@ class LauncherSettings(NamedTuple):
     # The memory that all compilers may share, and the folder where each claims its part.
     memory_gb: str = ""
     claims: str = ""
-    # As JSON, a link for each folder that has Python's version in its name.
+    # Each folder that has Python's version in its name, then a link to it. Colons part them.
     versionless: str = ""
-    # As JSON, the folders beside `work` whose headers the compiler cache's key doesn't stand for,
-    # each with whether its subfolders may be on the include path too.
+    # The folders of Python and its packages, whose headers the compiler cache's key doesn't cover.
     header_folders: str = ""
     # The wrapper around nvcc's steps, and the folder for the intermediate files of nvcc runs.
     step: str = ""
