@@ -27,7 +27,7 @@ BUILDS = [
     ("torch-linear-assignment==0.1.0", "7.5", "2.4.0"),
 ]
 # What a project imports when it runs, and doesn't ask for.
-UNDECLARED = {"warp-rnnt==0.7.0": "setuptools<70"}
+UNDECLARED = {"warp-rnnt==0.7.0": "setuptools<70", "gsplat==1.5.3": "packaging setuptools"}
 
 
 @pytest.mark.parametrize(("spec", "arch", "torch"), BUILDS)
