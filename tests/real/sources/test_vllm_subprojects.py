@@ -81,7 +81,8 @@ def configure(tmp_path, monkeypatch, archbuild):
         unpack(sources.project, project := work / PROJECT_FOLDER)
         for name, source in sources.extra.items():
             unpack(source, work / SOURCES_FOLDER / name)
-        for patch in plan.patches:
+        # This small project has vllm's build files, but none of its kernels.
+        for patch in (each for each in plan.patches if "--- a/csrc/" not in each.diff):
             apply_patch(patch, project, "patch", log)
         definitions = plan.env["CMAKE_ARGS"].replace(f"={WORK}/", f"={work}/").split()
         # No C++ is compiled, so CMake needn't try the compiler.
