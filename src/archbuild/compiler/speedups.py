@@ -49,7 +49,10 @@ class CompilerCache:
 
 @dataclass(frozen=True)
 class Speedups:
-    """The speed-ups of one build. `environment` is its venv; `compilers` is a digest of those."""
+    """The speed-ups of one build.
+
+    `environment` is its venv, and `compilers` is a digest of its toolchain apart from Python.
+    """
 
     plan: BuildPlan
     environment: Path

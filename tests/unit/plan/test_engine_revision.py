@@ -27,7 +27,7 @@ SHAPES_THE_OUTPUT = [
     "wheel/sbom.py",
 ]
 # The revision, and the digest of the code above when it was last judged to give the same wheels.
-JUDGED = (3, "54066e57d2e59637")
+JUDGED = (3, "a8292be9a552e8bb")
 WHAT_TO_DO = """Code that shapes a wheel has changed.
 If any plan can now give other bytes, raise ENGINE_REVISION, so that stored wheels are built again.
 Either way, then put the new revision and digest into JUDGED."""

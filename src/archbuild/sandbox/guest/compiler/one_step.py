@@ -18,10 +18,8 @@ from pathlib import Path
 
 from .files import digest
 from .module_id import run_repeatably
-from .settings import settings
+from .settings import REUSED, settings
 
-# The file in an nvcc run's folder that lists the steps that were not run.
-REUSED = "reused"
 # With several archs, nvcc puts the arch into the names of its files.
 _ARCH_IN_NAME = re.compile(r"\.(compute|sm)_\d+[af]?(?=\.)")
 # With these, cicc also reads the original sources.

@@ -3,6 +3,9 @@
 import os
 from typing import NamedTuple
 
+# The file in `steps` that lists the steps that were not run.
+REUSED = "reused"
+
 
 class LauncherSettings(NamedTuple):
     """Each field is the variable ARCHBUILD_<FIELD>. Paths are as the sandbox sees them."""

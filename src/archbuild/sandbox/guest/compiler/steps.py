@@ -12,8 +12,7 @@ from pathlib import Path
 
 from .commands import without_outputs
 from .files import digest
-from .one_step import REUSED
-from .settings import LauncherSettings, settings
+from .settings import REUSED, LauncherSettings, settings
 from .slim import Run
 
 GOING_ON = "archbuild: going on from an earlier run of"
