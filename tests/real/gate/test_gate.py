@@ -56,6 +56,21 @@ def test_a_faulty_wheel_is_stopped_with_its_cause(archbuild, tmp_path, script, f
     assert error["kind"] == "verification-failed" and cause in error["message"]
 
 
+def test_a_binary_may_need_another_to_be_loaded_first(archbuild, tmp_path):
+    at_start = "#include <cstdlib>\n__attribute__((constructor)) static void start() { %s; }\n"
+    files = {
+        "kernel.cu": KERNEL % "first" + at_start % 'if (!getenv("REGISTERED")) abort()',
+        "registry.cu": KERNEL % "second" + at_start % 'setenv("REGISTERED", "1", 1)',
+    }
+    alone = tiny_project(tmp_path / "alone", GOOD_BUILD, files)
+    assert "crashed with signal 6" in archbuild.fails(alone, "--arch", "7.5")["message"]
+
+    script = f"{GOOD_BUILD}; {NVCC} {ASKED_ARCH} -shared registry.cu -o tiny/libregistry.so"
+    built = archbuild("build", tiny_project(tmp_path / "both", script, files), "--arch", "7.5")
+    loads = record_of(built["wheels"][0])["verification"]["loads"]
+    assert loads == {"tiny/libkernel.so": "loaded", "tiny/libregistry.so": "loaded"}
+
+
 def test_a_prebuilt_binary_is_stopped_though_it_has_the_arch(archbuild, tmp_path):
     script = f"{NVCC} {ASKED_ARCH} -c kernel.cu; ld -shared kernel.o -o tiny/libkernel.so"
     error = archbuild.fails(tiny_project(tmp_path / "project", script), "--arch", "7.5")

@@ -7,9 +7,12 @@ import importlib.util
 import json
 import os
 import sys
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 _LINKED_ONLY = 3
+_OUTCOMES = {0: "loaded", _LINKED_ONLY << 8: "linked"}
 
 
 def _load(path: str, module: "str | None", siblings: "list[str]") -> int:
@@ -51,32 +54,46 @@ def _load_lazily(path: str, needed: "list[str]") -> int:
     return 0
 
 
+def _in_a_child(load: "Callable[[], int]") -> str:
+    """Return "loaded", "linked" or what went wrong."""
+    reader, writer = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            os._exit(load())
+        except BaseException as error:
+            os.write(writer, f"{type(error).__name__}: {error}".encode()[:2000])
+            os._exit(1)
+    os.close(writer)
+    with os.fdopen(reader, errors="replace") as pipe:
+        complaint = pipe.read()
+    status = os.waitpid(child, 0)[1]
+    if os.WIFSIGNALED(status):
+        complaint = f"it crashed with signal {os.WTERMSIG(status)}"
+    return _OUTCOMES.get(status) or complaint or "it ended the process"
+
+
 def main() -> None:
     request = json.loads(sys.argv[1])
     sys.path[0] = request["site"]
     for module in request["first"]:
         importlib.import_module(module)
-    binaries = {str(Path(request["site"], name)): name for name in request["binaries"]}
-    libraries = [path for path, name in binaries.items() if not request["binaries"][name]]
-    results = {}
-    for path, name in binaries.items():
-        reader, writer = os.pipe()
-        if (child := os.fork()) == 0:
-            try:
-                if name in request["lazy"]:
-                    os._exit(_load_lazily(path, request["lazy"][name]))
-                os._exit(_load(path, request["binaries"][name], libraries))
-            except BaseException as error:
-                os.write(writer, f"{type(error).__name__}: {error}".encode()[:2000])
-                os._exit(1)
-        os.close(writer)
-        with os.fdopen(reader, errors="replace") as pipe:
-            complaint = pipe.read()
-        status = os.waitpid(child, 0)[1]
-        if os.WIFSIGNALED(status):
-            complaint = f"it crashed with signal {os.WTERMSIG(status)}"
-        outcome = {0: "loaded", _LINKED_ONLY << 8: "linked"}.get(status)
-        results[name] = outcome or complaint or "it ended the process"
+    modules, lazy = request["binaries"], request["lazy"]
+    paths = {name: str(Path(request["site"], name)) for name in modules}
+    libraries = [path for name, path in paths.items() if not modules[name]]
+
+    def load(name: str, after: "Iterable[str]" = ()) -> int:
+        for earlier in after:
+            load(earlier)
+        if name in lazy:
+            return _load_lazily(paths[name], lazy[name])
+        return _load(paths[name], modules[name], libraries)
+
+    results = {name: _in_a_child(partial(load, name)) for name in modules}
+    # A binary may start from what another has registered, such as a class for torch.
+    good = [name for name in modules if results[name] in _OUTCOMES.values()]
+    for name in modules:
+        if good and name not in good:
+            results[name] = _in_a_child(partial(load, name, good))
     Path(request["answer"]).write_text(json.dumps(results))
 
 
