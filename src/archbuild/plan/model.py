@@ -17,7 +17,7 @@ from archbuild.recipe.tree import LocalSource
 from archbuild.redact import without_secrets
 
 # Raise this when the same plan would now give a different wheel.
-ENGINE_REVISION = 3
+ENGINE_REVISION = 4
 EARLIER_REVISIONS = range(ENGINE_REVISION - 1, 0, -1)
 _URL_FIELDS = {"url", "git"}
 

@@ -46,6 +46,10 @@ USUAL = {
         }
         torch::Tensor made(torch::TensorOptions options) { return torch::ones({2}, options); }
     """,
+    "sums.cu": """#include <cub/cub.cuh>
+        extern "C" __global__ void block_sum(float* x) { *x = cub::BlockReduce<float, 64>().Sum(x[threadIdx.x]); }
+        void device_sum(void* room, size_t size, float* x) { cub::DeviceReduce::Sum(room, size, x, x, 9); }
+    """,
 }
 MODULE = """#include <torch/extension.h>
     torch::Tensor made(torch::TensorOptions options);
@@ -124,16 +128,20 @@ def test_slim_and_plain_builds_give_the_same_kernels_and_functions(archbuild, tm
     assert not files_that_read("ATen/Functions.h", slim)
     assert not files_that_read("autograd/variable.h", slim) - {"module", "script"}
     assert not files_that_read("serialization/pickle.h", slim)
+    assert not files_that_read("device/device_radix_sort.cuh", slim)
     python, site = torch_python(archbuild.cache)
     assert run(python, "-c", USE, env={"PYTHONPATH": f"{slim}:{site}"}) == "False [3.0, 3.0]"
 
-    # Real headers take a minute a file, so only the file with kernels is compiled again.
+    # Real headers take a minute a file, so only the files with kernels are compiled again.
     files = USUAL | {"module.cpp": EMPTY_MODULE}
     plain_kernels, plain_functions = build(
         "plain", files, "--no-slim-headers", "--no-compiler-cache"
     )
     assert files_that_read("ATen/Functions.h", tmp_path / "plain") == {"usual"}
-    assert len(plain_kernels) == 2 and any("usual" in name for name in plain_functions)
+    assert files_that_read("device/device_radix_sort.cuh", tmp_path / "plain") == {"sums"}
+    for part in ("twiceIf", "twiceId", "block_sum", "DeviceReduceKernel"):
+        assert any(part in name for name in plain_kernels)
+    assert any("usual" in name for name in plain_functions)
     assert kernels == plain_kernels | {"with_macro": kernels["with_macro"]}
     of_the_other_files = {name for name in functions if "with_" in name}
     assert of_the_other_files >= {"only_with_macro", "with_namespace"}

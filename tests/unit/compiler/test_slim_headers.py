@@ -115,6 +115,8 @@ def test_a_file_without_torchs_umbrella_headers_is_left_alone(tmp_path):
     [
         ("", "struct Unused {};\n#define UNUSED 1\n", True),
         ("", "__attribute__((global)) void empty_kernel() {}\n", False),
+        ("", '# 1 "/cub/util_device.cuh"\n__attribute__((global)) void Empty() {}\n', False),
+        ("", '# 1 "/cub/device/sort.cuh"\n__attribute__((global)) void Sort() {}\n', True),
         ("#if A && \\\n  defined(TESTED)\n#endif\n", "#define TESTED\n", False),
         ("#if 0\n  # elif TESTED\n#endif\n", "#define TESTED 1\n", False),
         ("pybind11::module_ m;", "template <> struct type_caster<at::Device> {};\n", False),
@@ -140,6 +142,8 @@ def test_headers_may_not_change_the_files_own_code():
         ('__assert_fail("x", "a.cu", 1, f);', True),
         ("__attribute__((device)) int table[4];", True),
         ("__attribute__((device)) int twice(int x) { return 2 * x; }", False),
+        ("__attribute__((device)) Pair& operator+=(Pair other);", False),
+        ("__attribute__((device)) float operator[](int at);", False),
     ],
 )
 def test_thrust_stays_where_its_globals_would_move_a_kernels_own(tmp_path, code, keeps_thrust):
@@ -147,3 +151,20 @@ def test_thrust_stays_where_its_globals_would_move_a_kernels_own(tmp_path, code,
     write_files(tmp_path, dict.fromkeys(headers, ""))
     files = [str(tmp_path / name) for name in headers]
     assert (not list(tiers(tmp_path, code, files))) == keeps_thrust
+
+
+@pytest.mark.parametrize("spelling", ["<cub/{}.cuh>", '"{}.cuh"'])
+@pytest.mark.parametrize(
+    ("code", "kept"),
+    [
+        ("cub::BlockReduce<float, 32> reduce;", ["block/block_reduce"]),
+        ("using namespace cub; DeviceRadixSort::SortKeys();", ["device/device_radix_sort"]),
+        ('puts("WarpScan");', []),
+    ],
+)
+def test_cub_keeps_the_algorithms_that_a_file_names(tmp_path, spelling, code, kept):
+    parts = ["util_type", "block/block_reduce", "warp/warp_scan", "device/device_radix_sort"]
+    umbrella = "".join(f"#include {spelling.format(part)}\n" for part in parts)
+    write_files(tmp_path, {"cub/cub.cuh": umbrella})
+    (headers,) = tiers(tmp_path, code, [str(tmp_path / "cub/cub.cuh")])
+    assert includes(headers["cub/cub.cuh"]) == {f"cub/{part}.cuh" for part in ["util_type", *kept]}

@@ -11,6 +11,8 @@ _MARKER = re.compile(r'(?m)^# \d+ "([^"]*)".*\n')
 _DEFINE = re.compile(r"(?m)^#define (\w+).*")
 _CONDITION = re.compile(r"(?m)^[ \t]*#[ \t]*(?:el)?if\w*((?:.*\\\n)*.*)")
 _KERNEL = "__attribute__((global))"
+# These hold templates of kernels, which only a call of their algorithm brings into being.
+_ALGORITHMS = re.compile(r"/(cub/device|thrust)/")
 # pybind11 compiles without a type's converter and fails when called, so these must all stay.
 _CONVERTER = re.compile(r"struct [^;{}]{0,99}?(\w*_caster<[^;{]*)\{")
 _WITH_VALUE = ("-o", "-MF", "-MT")
@@ -28,11 +30,16 @@ class Reading(NamedTuple):
         """Compare what can go missing without a compile error: macros, kernels and converters."""
         return (
             self.own_text == full.own_text
-            and self.text.count(_KERNEL) == full.text.count(_KERNEL)
+            and self._kernel_count() == full._kernel_count()
             # `nvcc -E` shows one pass only, so compare every macro that is used in an #if.
             and full._tested_names().isdisjoint(self._macros() ^ full._macros())
             and ("pybind11" not in full.own_text or self._converters() == full._converters())
         )
+
+    def _kernel_count(self) -> int:
+        pieces = _MARKER.split(self.text)
+        idle = (pieces[at + 1] for at in range(1, len(pieces), 2) if _ALGORITHMS.search(pieces[at]))
+        return self.text.count(_KERNEL) - sum(text.count(_KERNEL) for text in idle)
 
     def _macros(self) -> "set[str]":
         return set(_DEFINE.findall(self.text))

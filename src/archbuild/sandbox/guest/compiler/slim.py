@@ -12,7 +12,8 @@ from .files import digest, write
 from .includes import names_looked_up, places_of
 from .reading import preprocess
 from .settings import settings
-from .slim_headers import Headers, tiers
+from .slim_cccl import Headers
+from .slim_headers import tiers
 
 Run = Callable[..., "subprocess.CompletedProcess[str]"]
 

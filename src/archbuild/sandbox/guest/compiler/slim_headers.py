@@ -6,13 +6,13 @@ Each slim header is the real one with lines removed, so it matches whichever tor
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Dict  # noqa: UP035
+
+from .slim_cccl import Headers, slim_libraries
 
 _API = "torch/csrc/api/include"
 _FACTORIES = "torch/csrc/autograd/generated/variable_factories.h"
 _VARIABLE = "#include <torch/csrc/autograd/variable.h>\n"
 _UMBRELLA = re.compile(r"/(torch/types|ATen/ATen)\.h$")
-_COMPLEX = re.compile(r"/((?:c10|torch/headeronly)/util/complex(?:_math)?\.h)$")
 _INCLUDE = re.compile(r"(?m)^#include <([^>]+)>.*\n")
 _FUNCTION = re.compile(r"(?ms)^inline at::Tensor (\w+)\(.*?^}\n")
 _DEVICE_OF_LIST = re.compile(r"(?ms)^inline [^\n]* device_of\(ITensorListRef.*?^}\n")
@@ -21,8 +21,6 @@ _STRING = re.compile(r"""'(?:[^'\\]|\\.)'|"(?:[^"\\]|\\.)*\"""")
 _VARIANT = re.compile(r"(_symint)?(_outf?|_)?$")
 _USES_PYTHON = re.compile(r"\b(pybind11|py::|Py[A-Z_]\w+|THP\w+)")
 _USES_LIBRARY = re.compile(r"\b(Library|CppFunction|Dispatcher)\b")
-_USES_THRUST = re.compile(r"omplex|\b(thrust|cub|cuda\s*::\s*std)\s*::")
-_USES_DEVICE_GLOBALS = re.compile(r"\bprintf\b|__assert_?fail|\(\(device\)\)[^(){};]*[=;\[]")
 _USES_AUTOGRAD = re.compile(r"autograd|requires_grad")
 _USES_LISTS = re.compile(r"List|IValue|Dict\b|<\s*(at|torch)\s*::\s*Tensor\s*>")
 # torch::cuda would silently mean at::cuda if its own header were left out.
@@ -57,8 +55,6 @@ inline at::Tensor marked(at::Tensor made, bool requires_grad) {
 }}
 """
 
-Headers = Dict[str, str]  # noqa: UP006
-
 
 def tiers(torch: Path, own_text: str, files: "list[str]") -> "Iterator[Headers]":
     """Yield sets of slim headers to try, slimmest first.
@@ -67,9 +63,9 @@ def tiers(torch: Path, own_text: str, files: "list[str]") -> "Iterator[Headers]"
     and `files` are the headers that the file reads without slimming.
     """
     own_text = _STRING.sub("", own_text)
-    without_thrust = {} if _needs_thrust(own_text, files) else _without_thrust(files)
+    libraries = slim_libraries(own_text, files)
     if not any(map(_UMBRELLA.search, files)):
-        yield from filter(None, [without_thrust])
+        yield from filter(None, [libraries])
         return
     umbrella = {"torch/types.h", "torch/version.h"}
     if _AMBIGUOUS.search(own_text):
@@ -81,7 +77,7 @@ def tiers(torch: Path, own_text: str, files: "list[str]") -> "Iterator[Headers]"
     if any(file.endswith(f"/{_SCRIPT}") for file in files):
         types[_SCRIPT] = _used_script(torch, own_text)
     operators = {**types, **python, **_used_operators(torch, own_text)}
-    leanest = {**operators, **without_thrust, **_without_lists(torch, own_text)}
+    leanest = {**operators, **libraries, **_without_lists(torch, own_text)}
     if not _USES_AUTOGRAD.search(own_text):
         leanest[_FACTORIES] = _without_autograd(operators[_FACTORIES])
     if leanest != operators:
@@ -137,27 +133,6 @@ def _with_the_rest_of_aten(torch: Path, operators: Headers) -> Headers:
     headers = {**operators, "ATen/ATen.h": operators["ATen/ATen.h"] + rest}
     del headers["torch/types.h"]
     return headers
-
-
-def _needs_thrust(own_text: str, files: "list[str]") -> bool:
-    # Newer Thrust has device globals. Removing them would shift the addresses in some kernels.
-    moves_globals = any("/cuda/std/__cccl/" in file for file in files)
-    return bool(
-        _USES_THRUST.search(own_text) or (moves_globals and _USES_DEVICE_GLOBALS.search(own_text))
-    )
-
-
-def _without_thrust(files: "list[str]") -> Headers:
-    """Return torch's complex number headers with their use of Thrust turned off."""
-    is_read = any(file.endswith("/thrust/complex.h") for file in files)
-    # In CUDA 13.2, Thrust adds an empty CUB kernel. It must stay, so that the kernels are the same.
-    if not is_read or any(file.endswith("/cub/util_device.cuh") for file in files):
-        return {}
-    return {
-        name[1]: Path(file).read_text().replace("defined(__CUDACC__)", "0")
-        for file in files
-        if (name := _COMPLEX.search(file))
-    }
 
 
 def _without_lists(torch: Path, own_text: str) -> Headers:
