@@ -84,7 +84,7 @@ def check_plan(plan: BuildPlan, sdist: Sdist) -> None:
     if max(plan.archs) >= Arch(8, 0):
         is_on |= sdist.subprojects - plan.toggles.keys()
     fetched = {name.upper().replace("-", "_") for name in plan.extra_sources}
-    for name in is_on - {"LORA"}:
+    for name in is_on - {"LORA", "PRUNE"}:
         if name.removesuffix("_KERNELS") not in fetched:
             raise Wrong(f"the sub-project {name} has no source")
 
