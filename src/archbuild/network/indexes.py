@@ -3,13 +3,9 @@
 Only the user's and the system's settings count, never a file of the project being built.
 """
 
-import ast
 import os
 import ssl
-import subprocess
-import sys
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +15,7 @@ from unearth.fetchers import PyPIClient
 
 from archbuild.files import parse_toml, read_text
 from archbuild.network.index_settings import is_true, uv_settings_files
+from archbuild.network.pip_config import pip_settings
 
 # Both uv and unearth fall back on PyPI when they are given no index at all.
 _NO_INDEX = "file:///no-index"
@@ -45,23 +42,6 @@ class Indexes:
             return False
         strategy = os.environ.get("UV_INDEX_STRATEGY") or _uv_file_settings().get("index-strategy")
         return strategy in (None, "first-index")
-
-
-@cache
-def _pip_settings() -> dict[str, str]:
-    env = dict(os.environ)
-    if env.get("PIP_CONFIG_FILE"):
-        env["PIP_CONFIG_FILE"] = str(Path(env["PIP_CONFIG_FILE"]).absolute())
-    # In the user's folder, `python -m` would run a project's own pip.py.
-    command = [sys.executable, "-m", "pip", "config", "list"]
-    listing = subprocess.run(command, capture_output=True, text=True, cwd="/", env=env).stdout
-    entries = dict(line.split("=", 1) for line in listing.splitlines() if "=" in line)
-    return {
-        key.removeprefix(section): ast.literal_eval(value)
-        for section in ("global.", "install.", ":env:.")
-        for key, value in entries.items()
-        if key.startswith(section)
-    }
 
 
 def _uv_file_settings() -> dict[str, Any]:
@@ -106,7 +86,7 @@ def user_indexes() -> Indexes:
     uv = _uv_indexes()
     if uv.default or uv.extra or uv.find_links:
         return uv
-    pip = _pip_settings()
+    pip = pip_settings()
     return Indexes(
         default=pip.get("index-url"),
         extra=pip.get("extra-index-url", "").split(),
@@ -118,7 +98,7 @@ def user_indexes() -> Indexes:
 
 def network_environment() -> dict[str, str]:
     """Return this process's environment, plus pip's CA bundle and proxy for other tools."""
-    pip = _pip_settings()
+    pip = pip_settings()
     # pip trusts these bundles and the system's. By default, uv trusts only the public roots.
     bundles = [pip.get("cert"), *map(os.environ.get, ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"))]
     bundle = next(filter(None, bundles), ssl.get_default_verify_paths().cafile)
@@ -166,7 +146,7 @@ def package_finder(indexes: Indexes) -> PackageFinder:
     session = PyPIClient(
         trusted_hosts=indexes.trusted_hosts,
         verify=ssl.create_default_context(cafile=environment.get("SSL_CERT_FILE")),
-        proxy=_pip_settings().get("proxy"),
+        proxy=pip_settings().get("proxy"),
         timeout=180,
         follow_redirects=True,
     )

@@ -1,11 +1,10 @@
 """Goes through a tar archive once.
 
-tarfile spends more time on the headers of a large sdist than zlib does on all of its data. Only
-names and sizes are needed here. Nothing is unpacked with this.
+A first plan waits for this. tarfile spends more time on the headers of a large sdist than zlib does
+on all of its data, and isal is faster still. Nothing is unpacked with this.
 """
 
 import bz2
-import gzip
 import io
 import lzma
 import re
@@ -14,11 +13,13 @@ from pathlib import Path
 from tarfile import ReadError
 from typing import Any, NamedTuple
 
+from isal import igzip, isal_zlib
+
 _BLOCK = 512
 _MAX_HEADER_BYTES = 1 << 14
 _MAX_HEADERS_IN_A_ROW = 8
 _OPENERS: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
+    b"\x1f\x8b": igzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
@@ -43,7 +44,7 @@ def tar_members(path: Path) -> Iterator[Member]:
     try:
         with io.BufferedReader(opener(path, "rb"), 1 << 20) as stream:
             yield from _members(stream)
-    except (gzip.BadGzipFile, lzma.LZMAError, ValueError) as error:
+    except (igzip.BadGzipFile, isal_zlib.error, lzma.LZMAError, ValueError) as error:
         raise ReadError(str(error)) from error
 
 

@@ -31,8 +31,14 @@ class Access:
 
     @cached_property
     def _client(self) -> "IndexClient":
-        from archbuild.resolve.index_client import IndexClient
+        from concurrent.futures import ThreadPoolExecutor
 
+        from archbuild.network.pip_config import pip_settings
+
+        # pip takes as long to answer as the client takes to import, so it is asked meanwhile.
+        with ThreadPoolExecutor() as pool:
+            pool.submit(pip_settings)
+            from archbuild.resolve.index_client import IndexClient
         return IndexClient()
 
     def index(self, what: str) -> "IndexClient":

@@ -17,9 +17,9 @@ def home(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / ".config"))
-    indexes._pip_settings.cache_clear()
+    indexes.pip_settings.cache_clear()
     yield tmp_path
-    indexes._pip_settings.cache_clear()
+    indexes.pip_settings.cache_clear()
 
 
 def test_pips_settings_reach_uv(home, monkeypatch):

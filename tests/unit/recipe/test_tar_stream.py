@@ -42,6 +42,15 @@ def test_an_archive_that_is_cut_short_is_refused(tmp_path, mode, kept):
         read_facts(path)
 
 
+@pytest.mark.parametrize("mode", ["w:gz", "w:bz2", "w:xz"])
+def test_an_archive_with_damaged_data_is_refused(tmp_path, mode):
+    path = write_tar(tmp_path / "p.tar.gz", mode)
+    content = path.read_bytes()
+    path.write_bytes(content[:16] + b"\xff" * 32 + content[48:])
+    with pytest.raises(BadInput, match=r"p\.tar\.gz"):
+        read_facts(path)
+
+
 def test_a_file_that_is_no_archive_is_refused(tmp_path):
     (tmp_path / "p.tar.gz").write_text("0" * 2000)
     with pytest.raises(BadInput, match="is not a whole sdist"):
