@@ -37,23 +37,19 @@ class Conda:
         tools = min(host_glibc() or _TOOLS_GLIBC, _TOOLS_GLIBC, key=Version)
         return max(tools, self.sysroot, key=Version)
 
-    def solve(self, specs: Sequence[str], machine: str) -> tuple[CondaPackage, ...]:
-        request = ["conda", sorted(specs), machine, self._glibc]
-        rows = self.cache.resolved(request, lambda: self._run_worker(specs, ()))
+    def solve(
+        self, specs: Sequence[str], machine: str, without: Sequence[str] = ()
+    ) -> tuple[CondaPackage, ...]:
+        """Return the newest packages that fit, and that need none of those named in `without`."""
+        request = ["conda", sorted(specs), machine, self._glibc, *without]
+        rows = self.cache.resolved(request, lambda: self._run_worker(specs, (), without=without))
         return tuple(CondaPackage(**row) for row in rows)
 
     def install(
-        self,
-        packages: Sequence[CondaPackage],
-        prefix: Path,
-        seen_at: str | None = None,
-        only: Sequence[str] = (),
+        self, packages: Sequence[CondaPackage], prefix: Path, seen_at: str | None = None
     ) -> None:
-        """Install locked packages, or `only` those named and their dependencies.
-
-        `seen_at` is the path at which a sandbox will mount the prefix.
-        """
-        self._run_worker(only or [package.name for package in packages], packages, prefix, seen_at)
+        """Install locked packages. `seen_at` is the path at which a sandbox will mount them."""
+        self._run_worker([package.name for package in packages], packages, prefix, seen_at)
 
     def tool(self, name: str) -> Path:
         """Install a helper program, such as ccache, and return its prefix."""
@@ -67,14 +63,16 @@ class Conda:
         locked: Sequence[CondaPackage],
         prefix: Path | None = None,
         seen_at: str | None = None,
+        without: Sequence[str] = (),
     ) -> object:
         self.cache.need_network("the toolchain")
+        impossible = [f"{name} <0.0a0" for name in without]
         request = {
             "channel": conda_channel(),
             "cache": str(self.cache.root / "conda"),
             "glibc": self._glibc,
             "specs": list(specs),
-            "pins": [f"{p.name} =={p.version} {p.build}" for p in locked],
+            "pins": [f"{p.name} =={p.version} {p.build}" for p in locked] + impossible,
             "sha256": {package.name: package.sha256 for package in locked},
             "prefix": prefix and str(prefix),
             "seen_at": seen_at,

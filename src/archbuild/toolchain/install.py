@@ -131,16 +131,25 @@ def install_toolchain(
         (prefix / PYTHON_HEADERS).symlink_to(f"python{plan.python}")
         (prefix / _COMPILERS_FILE).write_text(digest([_SETUP_REVISION, apart_from_python(prefix)]))
 
-    def fill_bare_python(prefix: Path) -> None:
-        conda.install(packages, prefix, only=["python"])
+    identity = [_SETUP_REVISION, mount_point or str(cache.root), hashes]
+    prefix = cache.folder("toolchains", identity, fill)
+    version = next(package.version for package in packages if package.name == "python")
+    bare_python = _install_bare_python(version, plan.machine, conda)
+    return Toolchain(packages, prefix, mount_point or str(prefix), bare_python)
+
+
+def _install_bare_python(version: str, machine: str, conda: Conda) -> Path:
+    # One build of SQLite uses ICU, and ICU doesn't load with the libstdc++ of most systems.
+    packages = conda.solve([f"python=={version}"], machine, without=["icu"])
+
+    def fill(prefix: Path) -> None:
+        conda.install(packages, prefix)
         for name in ("libstdc++", "libgcc_s", "libgomp", "libatomic", "libquadmath"):
             for library in (prefix / "lib").glob(f"{name}.so*"):
                 library.unlink()
 
-    identity = [_SETUP_REVISION, mount_point or str(cache.root), hashes]
-    prefix = cache.folder("toolchains", identity, fill)
-    bare_python = cache.folder("pythons", [str(cache.root), hashes], fill_bare_python)
-    return Toolchain(packages, prefix, mount_point or str(prefix), bare_python)
+    identity = [str(conda.cache.root), [package.sha256 for package in packages]]
+    return conda.cache.folder("pythons", identity, fill)
 
 
 def _add_plain_names(programs: Path) -> None:
