@@ -28,13 +28,16 @@ class Progress:
         finished = {entry.file for entry in earlier if entry.event == "finished"}
         expected = {name: s for name, s in files_to_expect(plan).items() if name not in finished}
         self._time_left = TimeLeft(jobs, expected)
+        self._steps_left = 0
         # The heartbeat's thread reads the journal too.
         self._lock = threading.Lock()
 
     def report(self, line: str, watcher: Watcher) -> None:
         """Tell the watcher if this line of output ends a file."""
         if match := _NINJA.match(line):
-            watcher.progress(int(match[1]), int(match[2]), self._state()[1])
+            done, total = int(match[1]), int(match[2])
+            self._steps_left = total - done
+            watcher.progress(done, total, self._state()[1])
 
     def describe(self) -> str:
         in_work, left = self._state()
@@ -49,4 +52,4 @@ class Progress:
             for entry in self._journal.new_entries():
                 self._time_left.add(entry)
             now = time.time()
-            return self._time_left.in_work(now), self._time_left.seconds(now)
+            return self._time_left.in_work(now), self._time_left.seconds(now, self._steps_left)

@@ -13,6 +13,8 @@ _SECONDS_TO_TRUST = 60
 _OVERRUN = 0.1
 # The first files to end may be a build tool's own tiny trials.
 _FILES_FOR_A_MEAN = 4
+# ninja also counts links and scripts. More steps than this, beyond the files, must be unseen files.
+_OTHER_STEPS = 10
 
 
 @dataclass
@@ -60,8 +62,8 @@ class TimeLeft:
         spent = {file.name: now - file.started for file in running if file.started is not None}
         return dict(sorted(spent.items(), key=lambda item: -item[1]))
 
-    def seconds(self, now: float) -> float | None:
-        """Return None while a CUDA file is left that nothing tells about."""
+    def seconds(self, now: float, steps_left: int = 0) -> float | None:
+        """Return None while files are left that nothing tells about. ninja counts `steps_left`."""
         spent, left = self.in_work(now), []
         pace = self._pace(spent)
         usual = {is_cuda: self._usual(is_cuda, pace) for is_cuda in (True, False)}
@@ -71,6 +73,8 @@ class TimeLeft:
                 if whole is None and file.is_cuda:
                     return None
                 left.append(_rest(whole or 0, spent.get(file.name, 0), bool(file.expected)))
+        if steps_left > 2 * len(left) + _OTHER_STEPS:
+            return None
         return wall_seconds(left, self._jobs) or None
 
     def _pace(self, spent: Mapping[str, float]) -> float:

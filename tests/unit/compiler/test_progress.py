@@ -64,6 +64,14 @@ def test_known_files_stand_for_new_ones_only_if_they_are_most(new_files, seconds
     assert left.seconds(0) == seconds
 
 
+@pytest.mark.parametrize(("steps_left", "seconds"), [(5, 100), (300, None)])
+def test_there_is_no_estimate_while_most_of_ninjas_files_are_unseen(steps_left, seconds):
+    """A backend that calls ninja by its path, as scikit-build-core does, announces no file."""
+    left = TimeLeft(2, {})
+    left.add(entry("started", "a.cu", 0, 100))
+    assert left.seconds(0, steps_left) == seconds
+
+
 def test_a_cache_hit_says_nothing_about_the_pace():
     left = TimeLeft(1, {"a.cu": 600, "b.cu": 100})
     left.add(entry("started", "a.cu", 0, 600))
