@@ -22,6 +22,8 @@ def check_kernels(
     for gpu in dict.fromkeys(arch.gpu for arch in archs):
         by_binary = {binary.path: _kernels_on(binary, gpu) for binary in binaries}
         has_real = any(kernels.real for kernels in by_binary.values())
+        # A wheel can't hold links, so a library may be in it under several names.
+        noted: list[Kernels] = []
         for path, kernels in by_binary.items():
             must_cover = any(fnmatch(path, pattern) for pattern in expected.covers)
             names = sorted(name for name in kernels.hollow if not is_meant_to_be_empty(name))
@@ -32,6 +34,9 @@ def check_kernels(
                 )
             elif names:
                 findings.hollow.setdefault(path, {})[str(gpu)] = tuple(names)
+                if kernels in noted:
+                    continue
+                noted.append(kernels)
                 findings.notes.append(
                     f"On {gpu}, {len(names)} of the {len(names) + len(kernels.real)} kernels in "
                     f"{path} {'are' if names[1:] else 'is'} {_HOLLOW}: {_some_of(names)}."

@@ -47,6 +47,12 @@ def test_the_record_names_each_hollow_kernel_and_the_note_stays_short():
     assert "100 of the 101 kernels" in note and note.endswith("k4, k5 and 44 more.")
 
 
+def test_copies_of_a_library_share_one_note_and_are_all_recorded():
+    copy, other = [ptx("7.5", a=REAL, b=HOLLOW)], [ptx("7.5", c=REAL, b=HOLLOW)]
+    findings = check("7.5", copy, copy, other)
+    assert len(findings.notes) == 2 and list(findings.hollow) == ["0.so", "1.so", "2.so"]
+
+
 def test_a_binary_that_must_cover_needs_a_real_kernel_of_its_own():
     files = [ptx("7.5", a=REAL)], [ptx("7.5", b=HOLLOW)]
     assert not check("7.5", *files).faults and "1.so" in check("7.5", *files).notes[0]
