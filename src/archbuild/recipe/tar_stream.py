@@ -23,6 +23,7 @@ _OPENERS: dict[bytes, Callable[..., Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
+_DAMAGED: tuple[Any, ...] = (igzip.BadGzipFile, isal_zlib.error, lzma.LZMAError, ValueError)
 _REGULAR, _FOLDER = b"0\x007", ord("5")
 # These describe the next member: a pax header, GNU's long name and link, and a global header.
 _PAX, _LONG_NAME, _DESCRIBES = ord("x"), ord("L"), b"xLKg"
@@ -44,7 +45,7 @@ def tar_members(path: Path) -> Iterator[Member]:
     try:
         with io.BufferedReader(opener(path, "rb"), 1 << 20) as stream:
             yield from _members(stream)
-    except (igzip.BadGzipFile, isal_zlib.error, lzma.LZMAError, ValueError) as error:
+    except _DAMAGED as error:
         raise ReadError(str(error)) from error
 
 
