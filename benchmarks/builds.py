@@ -4,7 +4,6 @@ import hashlib
 import shutil
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -76,12 +75,11 @@ class Subject:
         options = api.BuildOptions(cache_dir=self.cache, jobs=self.jobs)
         return prepare(plan or self.plan, Pinned(), self.workspace, options, self.log)[0]
 
-    def by_hand(self, without_patches: Collection[str] = ()) -> Result:
+    def by_hand(self) -> Result:
         """The project's own PEP 517 backend alone: what `pip wheel --no-build-isolation` calls."""
-        patches = tuple(each for each in self.plan.patches if each.name not in without_patches)
         # Without the wrapper around nvcc, a project compiles for the archs that it hard-codes.
         env = self.plan.env | {"ARCHBUILD_RETARGET": ""}
-        plan = self.plan.model_copy(update={"patches": patches, "env": env})
+        plan = self.plan.model_copy(update={"env": env})
         tools, work = self.prepared(plan), self.workspace.work
         backend = Backend(plan, self.workspace, tools.runner, tools.toolchain.prefix, self.log)
         usage = measure(function(lambda: backend.build_wheel(tools.environment, self.jobs)))

@@ -25,8 +25,6 @@ EXAMPLE = Path(__file__).parents[1] / "examples/saxpy"
 PIP_VERSION = (Path(sys.executable).with_name("pip"), "--version")
 EDITED_FILE = "csrc/layernorm_kernels.cu"
 NEWEST_VLLM, NEXT_VLLM, HARD_CODED_ARCHS = "vllm", "vllm==0.36.0", "causal-conv1d==1.7.0"
-# The patches that only save time. The build works without them.
-PRUNING = ("vllm/turing-gemms-only.patch",)
 FAMILIES = ("WEIGHT_QUANT", "ACTIVATION_QUANT", "MOE", "MODEL_KERNELS")
 SHORT_RUNS, EXAMPLE_RUNS, MANY_WHEELS = 15, 5, 2000
 
@@ -90,7 +88,7 @@ class Bench:
 
     @cached_property
     def new_vllm_unpruned(self) -> Result:
-        return self.new_vllm.by_hand(without_patches=PRUNING)
+        return self.subject(NEWEST_VLLM, PRUNE="OFF").by_hand()
 
     def against_by_hand(self, subject: Subject, ours: Result, most: float) -> Row:
         theirs = subject.by_hand()
@@ -133,7 +131,7 @@ class Bench:
 
     def newest(self) -> Iterator[Row]:
         yield self.against_by_hand(self.new_vllm, self.new_vllm_cold, 1 / 2)
-        work = f"{self.new_vllm.plan}, cold / by hand without the patches that prune"
+        work = f"{self.new_vllm.plan}, cold / by hand with PRUNE=OFF"
         yield _with_fewer_kernels(work, self.new_vllm_cold, self.new_vllm_unpruned, 1 / 2)
 
     def python(self) -> Iterator[Row]:

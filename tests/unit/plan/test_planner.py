@@ -156,7 +156,7 @@ def test_sub_projects_are_pinned_sources_from_8_0_up():
         assert source.commit and f"/sources/{name}" in " ".join(above.env.values())
     assert "-DWITH_FLASH_ATTN=ON -DWITH_DEEPGEMM=OFF" in above.env["CMAKE_ARGS"]
     only_below = {patch.name for patch in set(below.patches) - set(above.patches)}
-    assert only_below >= {"vllm/turing-gemms-only.patch", "vllm/without-flash-attn.patch"}
+    assert only_below >= {"vllm/without-bfloat16.patch", "vllm/without-flash-attn.patch"}
 
 
 def test_a_suffix_that_upstream_drops_is_not_claimed():
