@@ -5,7 +5,6 @@ import ctypes
 import os
 import signal
 import statistics
-import sys
 import threading
 import time
 import traceback
@@ -16,6 +15,10 @@ from pathlib import Path
 
 _SAMPLE_SECONDS = 0.5
 _PR_SET_CHILD_SUBREAPER = 36
+
+
+class FailedRun(Exception):
+    """A measured process failed, so it has no figures."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ def measure(start: Callable[[], int], kill_after: float | None = None) -> Usage:
         while orphan := os.wait3(0)[2]:
             cpu += orphan.ru_utime + orphan.ru_stime
     if (code := os.waitstatus_to_exitcode(status)) != (-signal.SIGKILL if kill_after else 0):
-        sys.exit(f"the measured process ended with {code}")
+        raise FailedRun(f"the measured process ended with {code}")
     peak = max(gb for gb, _ in samples) if len(samples) > 1 else used.ru_maxrss / 1e6
     return Usage(wall, max(cpu, *(seconds for _, seconds in samples)), peak)
 

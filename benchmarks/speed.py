@@ -15,7 +15,7 @@ from functools import cached_property
 from pathlib import Path
 
 from builds import ARCH, ARCHBUILD, Result, Subject
-from processes import Usage, command, measure, median
+from processes import FailedRun, Usage, command, measure, median
 from rehearsals import GPU, TINY_VLLM, install_official_vllm, on_the_standin
 
 from archbuild.locations import default_cache
@@ -246,15 +246,21 @@ def main() -> None:
         parser.error(f"no row named {', '.join(unknown)}; there are {', '.join(ROWS)}")
     for folder in (given.out, given.cache_dir):
         folder.mkdir(parents=True, exist_ok=True)
-    rows = []
+    rows, failed = [], []
     with tempfile.TemporaryDirectory(prefix="archbuild-bench-") as scratch:
         bench = Bench(given.cache_dir.resolve(), Path(scratch), given.jobs, given.out)
         for name in (name for name in ROWS if name in (given.rows or ROWS)):
-            for row in ROWS[name](bench):
-                print(row, file=sys.stderr)
-                rows.append(row)
+            try:
+                for row in ROWS[name](bench):
+                    print(row, file=sys.stderr)
+                    rows.append(row)
+            except FailedRun as error:
+                # Later rows share builds that took an hour, so they still run.
+                failed.append(f"{name}: {error}")
     print("| Work | Wall time, s | CPU time, s | Peak memory, GB | At most | |")
     print("|---|---|---|---|---|---|", *rows, sep="\n")
+    if failed:
+        sys.exit("\n".join(failed))
 
 
 if __name__ == "__main__":
