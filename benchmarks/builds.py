@@ -1,6 +1,7 @@
 """One package built by hand and by archbuild, with the same sources, toolchain and job count."""
 
 import hashlib
+import re
 import shutil
 import sys
 from collections import Counter, defaultdict
@@ -25,6 +26,8 @@ from archbuild.wheelhouse.store import Wheelhouse
 
 ARCH = "7.5"
 ARCHBUILD = Path(sys.executable).with_name("archbuild")
+# nvcc names an unnamed namespace after its file, and at times after its own process id.
+_UNNAMED_NAMESPACE = re.compile(r"\d+_GLOBAL__N__\w+?_cu_[0-9a-f]{8}_?\d*")
 
 
 @dataclass(frozen=True)
@@ -133,7 +136,7 @@ class Subject:
         shutil.rmtree(folder, ignore_errors=True)
         unzip(wheel, folder)
         return Counter(
-            (binary.path, name, hashlib.sha256(text.read()).hexdigest())
+            (binary.path, _UNNAMED_NAMESPACE.sub("", name), hashlib.sha256(text.read()).hexdigest())
             for binary in WheelTree(folder).binaries
             for fatbin in binary.fatbins
             for code in fatbin.code

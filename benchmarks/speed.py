@@ -90,14 +90,21 @@ class Bench:
     def new_vllm_unpruned(self) -> Result:
         return self.subject(NEWEST_VLLM, PRUNE="OFF").by_hand()
 
+    def save(self, name: str, ours: Result, theirs: Result) -> None:
+        """Write both builds' times per file, and the kernels that only one of them has."""
+        figures = {
+            way: {
+                **asdict(result.usage),
+                "files": result.seconds_per_file,
+                "own_kernels": sorted(kernel for _, kernel, _ in result.kernels - other.kernels),
+            }
+            for way, result, other in (("by hand", theirs, ours), ("archbuild", ours, theirs))
+        }
+        (self.out / f"{name}.json").write_text(json.dumps(figures, indent=1))
+
     def against_by_hand(self, subject: Subject, ours: Result, most: float) -> Row:
         theirs = subject.by_hand()
-        figures = {
-            name: {**asdict(result.usage), "files": result.seconds_per_file}
-            for name, result in (("by hand", theirs), ("archbuild", ours))
-        }
-        name = f"{subject.plan.package}-{subject.plan.version}.json"
-        (self.out / name).write_text(json.dumps(figures, indent=1))
+        self.save(f"{subject.plan.package}-{subject.plan.version}", ours, theirs)
         same = (ours.kernels & theirs.kernels).total()
         remark = f"{same} of {theirs.kernels.total()} kernels the same"
         work = f"{subject.plan}, cold / by hand"
@@ -131,6 +138,7 @@ class Bench:
 
     def newest(self) -> Iterator[Row]:
         yield self.against_by_hand(self.new_vllm, self.new_vllm_cold, 1 / 2)
+        self.save("vllm-unpruned", self.new_vllm_cold, self.new_vllm_unpruned)
         work = f"{self.new_vllm.plan}, cold / by hand with PRUNE=OFF"
         yield _with_fewer_kernels(work, self.new_vllm_cold, self.new_vllm_unpruned, 1 / 2)
 
