@@ -66,7 +66,7 @@ def prepare(
 
     lock = Lock(toolchain=toolchain.packages, python=pins, slim_headers=options.slim_headers)
     if unfinished == lock:
-        log.note("going on from the files that an earlier run finished")
+        log.note("going on from where an earlier run stopped")
     elif unfinished:
         workspace.fill(plan, sources, toolchain.prefix, cache, log)
     workspace.mark_prepared(lock, runner.isolated)
