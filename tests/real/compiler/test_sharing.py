@@ -50,6 +50,30 @@ def test_another_python_compiles_only_the_files_that_read_its_headers(build):
     assert build("--arch", "7.5", "--python", "3.8") == (1, [])
 
 
+def test_another_build_folder_shares_an_object_unless_the_object_names_it(archbuild, tmp_path):
+    # As CMake does under setuptools, whose build folder is named after the Python.
+    script = f"""
+    source=$PWD/kernel.cu
+    compile() {{ "$ARCHBUILD_LAUNCHER" {NVCC} -gencode arch=compute_75,code=sm_75 "$@"; }}
+    for flag in -O2 -lineinfo -Xcompiler=-g; do
+        mkdir first$flag second$flag
+        (cd first$flag; compile $flag -c $source -o warm.o)
+        "$ARCHBUILD_CCACHE" --zero-stats
+        (cd second$flag; compile $flag -c $source -o warm.o)
+        echo "$flag $("$ARCHBUILD_CCACHE" --print-stats | grep ^direct_cache_hit)"
+    done
+    (cd second-O2; CCACHE_DISABLE=1 compile -O2 -c $source -o cold.o)
+    cmp second-O2/warm.o second-O2/cold.o
+    nvcc -arch=native -shared second-O2/warm.o -o tiny/libkernel.so
+    """
+    shutil.rmtree(archbuild.cache / "compiler/folders", ignore_errors=True)
+    project = tiny_project(tmp_path / "p", script, {"kernel.cu": KERNEL % "first"}, "folders")
+    (wheel,) = archbuild("build", project, "--arch", "7.5")["wheels"]
+    (log,) = Path(wheel["path"]).parent.glob(f"*.{wheel['key']}.log")
+    hits = dict(re.findall(r"(?m)^(-\S+) direct_cache_hit\s+(\d+)", log.read_text()))
+    assert hits == {"-O2": "1", "-lineinfo": "0", "-Xcompiler=-g": "0"}
+
+
 @pytest.mark.parametrize("cuda", ["12.1", "13.0"])
 def test_another_arch_or_an_idle_flag_reuses_the_steps_that_it_does_not_change(build, cuda):
     assert build("--cuda", cuda, "--arch", "7.5")[1] == []

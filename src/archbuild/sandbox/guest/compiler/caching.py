@@ -16,6 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from .commands import without_outputs
+from .costs import SOURCE_SUFFIXES
 from .files import digest
 from .includes import embeds_a_file, files_read, names_looked_up, places_of
 from .settings import settings
@@ -25,6 +26,10 @@ _HIT = re.compile(r"Result: \w+_cache_hit")
 _STAMP = re.compile(r"archbuild-includes: \w+\n")
 # nvcc takes further flags from these variables, and ccache doesn't know that.
 _NVCC_VARIABLE = re.compile(r"NVCC_(\w+_FLAGS|CCBIN)|(CUDAFE|PTXAS|OCG|NVVM)_FLAGS|\w*INCLUDES")
+# Debug and coverage data name the current folder, and a file of options may ask for them.
+_MAY_NAME_THE_FOLDER = re.compile(
+    r"(?<![\w-])(-g(?!encode)|-G\b|@)|-debug|-line-?info|-opt(f|ions-file)|coverage|-fprofile"
+)
 
 
 class CachedCompiler:
@@ -67,6 +72,9 @@ def _through_ccache(
     command: "list[str]", **env: str
 ) -> "tuple[subprocess.CompletedProcess[str], bool]":
     env["CCACHE_NAMESPACE"] = _inputs_that_ccache_misses(command, {**os.environ, **env})
+    # ccache takes -gencode for a debug flag, and so would never share between build folders.
+    if not _depends_on_the_folder(command, {**os.environ, **env}):
+        env["CCACHE_NOHASHDIR"] = "1"
     env["CCACHE_PREFIX"] = str(Path(settings().launcher).with_name("stamp"))
     with tempfile.NamedTemporaryFile("r", errors="replace") as log:
         result = _capture([settings().ccache, *command], CCACHE_LOGFILE=log.name, **env)
@@ -76,15 +84,27 @@ def _through_ccache(
     return result, bool(_HIT.search(events))
 
 
+def _nvcc_variables(env: "dict[str, str]") -> "list[tuple[str, str]]":
+    return sorted(item for item in env.items() if _NVCC_VARIABLE.fullmatch(item[0]))
+
+
+def _all_flags(command: "list[str]", env: "dict[str, str]") -> str:
+    return " ".join([*without_outputs(command), *(value for _, value in _nvcc_variables(env))])
+
+
+def _depends_on_the_folder(command: "list[str]", env: "dict[str, str]") -> bool:
+    # nvcc names a file's private symbols after its full path.
+    is_relative = any(word.endswith(SOURCE_SUFFIXES) and word[0] != "/" for word in command)
+    return is_relative or bool(_MAY_NAME_THE_FOLDER.search(_all_flags(command, env)))
+
+
 def _inputs_that_ccache_misses(command: "list[str]", env: "dict[str, str]") -> str:
     """Hash nvcc's variables, and the project's files that flags name, such as a host compiler."""
-    variables = sorted(item for item in env.items() if _NVCC_VARIABLE.fullmatch(item[0]))
-    flags = " ".join([*without_outputs(command), *(value for _, value in variables)])
     work, contents = Path(settings().work), []
-    for name in re.split(r"[\s=,@]+", flags):
+    for name in re.split(r"[\s=,@]+", _all_flags(command, env)):
         if os.path.isfile(name) and work in Path(name).absolute().parents:  # noqa: PTH113
             contents.append(hashlib.sha256(Path(name).read_bytes()).hexdigest())
-    return digest([variables, contents])
+    return digest([_nvcc_variables(env), contents])
 
 
 def _capture(command: "list[str]", **env: str) -> "subprocess.CompletedProcess[str]":
