@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from archbuild.cache.space import FreedSpace, Removed, is_abandoned
+from archbuild.cache.space import FreedSpace, Removed, inodes_in, is_abandoned
 from archbuild.cache.store import INSTALLER_CACHES, INSTALLING, remove_tree
 from archbuild.in_use import unless_held
 
@@ -20,6 +20,8 @@ _UNMARKED_KINDS = ("builds", "resolved", "slurm", "sources")
 _HASHED_NAME = re.compile(r"(.+-)?([0-9a-f]{16}|[0-9a-f]{64})(\.json|\.log)?")
 _SCRATCH_NAME = re.compile(r"\.[0-9a-f]{32}\.part")
 _HALF_REMOVED = ".removing-"
+# From 0.14 on, uv keeps one copy of each file here, and links it into every package that has it.
+_FILE_POOLS = "uv/files-*"
 
 
 def prune_cache(
@@ -36,8 +38,13 @@ def prune_cache(
     with pruner.unless_locked(*installer_locks) as is_idle:
         packages = [path for name in INSTALLER_CACHES for path in sorted(cache.glob(f"{name}/*/*"))]
         if is_idle:
+            pools = sorted(cache.glob(_FILE_POOLS))
+            pooled = {inode for pool in pools for inode in inodes_in(pool)}
             for path in packages:
-                pruner.prune_package(path)
+                if path.parent not in pools:
+                    pruner.prune_package(path, pooled)
+            for pool in pools:
+                pruner.prune_pool(pool)
         elif packages:
             warn("kept the downloaded packages, because a build is installing from them")
     return pruner.removed
@@ -64,7 +71,7 @@ class _Pruner:
                             marker.unlink(missing_ok=True)
                         self._remove(path)
 
-    def prune_package(self, path: Path) -> None:
+    def prune_package(self, path: Path, pooled: set[tuple[int, int]]) -> None:
         """Remove a download of uv's or conda's, if it is old and no kept folder links to it."""
         is_leftover = path.name.startswith(_HALF_REMOVED)
         if not is_leftover and (path.name.startswith(".") or path.suffix == ".lock"):
@@ -72,12 +79,26 @@ class _Pruner:
         with self._or_warn(path):
             if is_leftover:
                 self._remove(path)
-            elif _last_change(path) < self._cutoff and not self._is_needed(path):
+            elif _last_change(path) < self._cutoff and not self._is_needed(path, pooled):
                 self._remove(path, rename_first=True)
 
-    def _is_needed(self, package: Path) -> bool:
+    def prune_pool(self, pool: Path) -> None:
+        """Remove the files that nothing links to any more, and report them as one entry."""
+        sizes = []
+        for file in pool.glob("*/*"):
+            with self._or_warn(file):
+                if not self._space.is_linked_elsewhere(file):
+                    size = self._space.count(file).size
+                    if not self._dry_run:
+                        remove_tree(file)
+                    sizes.append(size)
+        if sizes:
+            self.removed.append(Removed(pool, sum(sizes)))
+
+    def _is_needed(self, package: Path, pooled: set[tuple[int, int]]) -> bool:
         """Return whether a kept folder links to it, or it is uv's way to find a kept download."""
-        if self._space.is_linked_elsewhere(package):
+        # Another package may use a pooled file. The metadata is never pooled, so it tells.
+        if self._space.is_linked_elsewhere(package, ignored=pooled):
             return True
         # uv's `wheels` folders link into its `archive` folder, which was pruned before them.
         if not package.parent.name.startswith("wheels-"):

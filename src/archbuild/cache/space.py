@@ -5,7 +5,7 @@ import os
 import stat
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,15 +38,19 @@ class FreedSpace:
                 size += file.st_size
         return Removed(path, size)
 
-    def is_linked_elsewhere(self, path: Path) -> bool:
+    def is_linked_elsewhere(self, path: Path, ignored: Container[tuple[int, int]] = ()) -> bool:
         """Return whether any of its files has a hard link outside it that is being kept."""
-        files = list(_files_in(path))
+        files = [file for file in _files_in(path) if (file.st_dev, file.st_ino) not in ignored]
         inside = Counter((file.st_dev, file.st_ino) for file in files)
         return any(
             self._links_left.get((file.st_dev, file.st_ino), file.st_nlink)
             > inside[file.st_dev, file.st_ino]
             for file in files
         )
+
+
+def inodes_in(path: Path) -> set[tuple[int, int]]:
+    return {(file.st_dev, file.st_ino) for file in _files_in(path)}
 
 
 def _files_in(path: Path) -> Iterator[os.stat_result]:

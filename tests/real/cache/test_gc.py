@@ -52,6 +52,7 @@ def test_uv_and_conda_reuse_what_is_kept_and_download_again_what_is_freed(tmp_pa
 
     release_all()
     assert archbuild("gc", "--cache")["freed"] > 100_000 and not downloads()
+    assert not list(archbuild.cache.glob("uv/files-*/*/*"))
     assert (environment(1) / "pathspec").is_dir()
     assert list(conda_prefix(archbuild.cache, "libzlib").glob("lib/libz.so*"))
     release_all()
