@@ -148,7 +148,8 @@ def test_archs_are_rendered_for_torch_and_for_cmake():
 
 def test_sub_projects_are_pinned_sources_from_8_0_up():
     below, above = plan_one("vllm", "7.5"), plan_one("vllm", "7.5;8.6", {"deepgemm": "false"})
-    assert set(below.keyed_toggles.values()) == {"OFF"} and list(below.extra_sources) == ["cutlass"]
+    assert [name for name, value in below.keyed_toggles.items() if value == "ON"] == ["PRUNE"]
+    assert list(below.extra_sources) == ["cutlass"]
     assert [name for name, value in above.toggles.items() if value == "OFF"] == ["DEEPGEMM"]
     sub_projects = {name: each for name, each in above.extra_sources.items() if name != "cutlass"}
     assert "flash-attn" in sub_projects and "deepgemm" not in sub_projects
