@@ -52,6 +52,11 @@ def unmet(requirements: Sequence[str], pins: Sequence[str], python: str) -> list
     ]
 
 
+def exactly(pin: Requirement | str) -> str:
+    """Return `name==1.0` in a form that rules out 1.0+cpu, which an installer would prefer."""
+    return str(pin).replace("==", "===", 1)
+
+
 def direct_pin(requirement: Requirement) -> str:
     """Return how a lock names a requirement that has a URL. Locks are published, so no secret."""
     return f"{canonicalize_name(requirement.name)} @ {without_secrets(str(requirement.url))}"

@@ -24,7 +24,7 @@ from archbuild.plan.model import BuildPlan
 from archbuild.plan.paths import SITE_PACKAGES
 from archbuild.toolchain.bytecode import compile_bytecode
 from archbuild.toolchain.install import Toolchain
-from archbuild.toolchain.pins import applies, direct_pin, parse_requirement
+from archbuild.toolchain.pins import applies, direct_pin, exactly, parse_requirement
 from archbuild.toolchain.placeholders import requirements_of, write_placeholder
 from archbuild.wheelhouse.command import torch_index_for
 from archbuild.wheelhouse.store import StoredWheel
@@ -173,7 +173,7 @@ class Installer:
         made = {name: maker.from_url(maker.pinned(pin)) for name, pin in pins.items() if pin.url}
         folders = [wheel.path.parent for wheel in self.dependencies]
         while True:
-            lines = [f"{n} @ {made[n].as_uri()}" if n in made else str(pins[n]) for n in pins]
+            lines = [f"{n} @ {made[n].as_uri()}" if n in made else exactly(pins[n]) for n in pins]
             command = ["pip", "install", "--no-deps", "--no-compile-bytecode", "-r", "-"]
             _, lacking = self._uv_pip(command, python, lines, folders, set(made))
             if not lacking:

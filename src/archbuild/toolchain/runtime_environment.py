@@ -5,6 +5,7 @@ from typing import Any
 
 from archbuild.errors import BadInput
 from archbuild.files import parse_toml
+from archbuild.toolchain.pins import exactly
 from archbuild.toolchain.requirements import Installer, point_at_python
 from archbuild.wheelhouse.store import StoredWheel
 
@@ -50,4 +51,4 @@ def _requirement(package: dict[str, Any], wheel: StoredWheel, installer: Install
                 )
             return f"{name} @ {stored.path.absolute().as_uri()}"
     checks = [f"--hash=sha256:{each}" for each in hashes] if all(hashes) else []
-    return " ".join([f"{name}=={version}", *checks])
+    return " ".join([exactly(f"{name}=={version}"), *checks])

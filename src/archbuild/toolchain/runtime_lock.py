@@ -20,6 +20,7 @@ from archbuild.plan.model import BuildPlan
 from archbuild.redact import without_credentials
 from archbuild.toolchain.contradictions import CONFLICT_REMEDY, contradictions, required_on_target
 from archbuild.toolchain.declared import Declared, declared_in
+from archbuild.toolchain.pins import exactly
 from archbuild.toolchain.placeholders import requirements_of, write_placeholder
 from archbuild.toolchain.requirements import Installer
 from archbuild.toolchain.runtime_resolver import NotResolved, Resolver, Terms
@@ -211,7 +212,7 @@ def _entry(package: _Entry, stored: Mapping[Path, str], terms: Terms, resolver: 
     wheels = list(map(_public, package["wheels"]))
     if not any("url" in each for each in wheels):
         # A remote index's copy serves on other machines too, if it is the very same file.
-        remote = resolver.on_remote_index(f"{name}=={version}", terms) or {}
+        remote = resolver.on_remote_index(exactly(f"{name}=={version}"), terms) or {}
         hashes = {each["hashes"].get("sha256") for each in wheels}
         copies = list(map(_public, remote.get("wheels", ())))
         if any(each["hashes"].get("sha256") in hashes for each in copies):
