@@ -4,7 +4,7 @@ import hashlib
 import re
 import shutil
 import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,10 +17,8 @@ from archbuild.builder.backend import Backend
 from archbuild.builder.prepare import Tools, prepare
 from archbuild.builder.reuse import Pinned
 from archbuild.builder.workspace import Workspace
-from archbuild.files import sha256_of
 from archbuild.log.build_log import BuildLog, Watcher
 from archbuild.plan.model import BuildPlan
-from archbuild.recipe.project_files import read_files
 from archbuild.wheel.tree import WheelTree
 from archbuild.wheelhouse.store import Wheelhouse
 
@@ -112,24 +110,6 @@ class Subject:
         stored = Wheelhouse(self.wheelhouse).find(self.plan)
         assert stored
         return Result(usage, dict(stored.record.file_seconds), self._kernels(stored.path))
-
-    def digests_of_sources(self) -> dict[str, set[str]]:
-        """Return, for each source, the hashes of itself and of the project's headers in it."""
-        self.prepared()
-        project = self.workspace.project
-        includes, by_name = read_files(project).includes, defaultdict(list)
-        for name in includes:
-            by_name[Path(name).name].append(name)
-        hashes = {name: sha256_of(project / name) for name in includes}
-
-        def reached(name: str, seen: set[str]) -> set[str]:
-            seen.add(name)
-            for include in includes[name]:
-                for header in set(by_name[Path(include.header).name]) - seen:
-                    reached(header, seen)
-            return seen
-
-        return {f"src/{name}": {hashes[each] for each in reached(name, set())} for name in includes}
 
     def _kernels(self, wheel: Path) -> Counter[tuple[str, str, str]]:
         folder = self.scratch / "unpacked"

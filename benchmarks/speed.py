@@ -15,6 +15,7 @@ from functools import cached_property
 from pathlib import Path
 
 from builds import ARCH, ARCHBUILD, Result, Subject
+from changed_files import by_hand_after
 from processes import FailedRun, Usage, command, measure, median
 from rehearsals import GPU, TINY_VLLM, install_official_vllm, on_the_standin
 
@@ -149,12 +150,14 @@ class Bench:
 
     def release(self) -> Iterator[Row]:
         cold, subject = self.new_vllm_cold.usage, self.subject(NEXT_VLLM)
-        warm, before = subject.warm(), self.new_vllm.digests_of_sources()
-        changed = {n for n, now in subject.digests_of_sources().items() if before.get(n) != now}
-        seconds = sum(s for name, s in warm.seconds_per_file.items() if name in changed)
+        warm = subject.warm()
+        plain, changed = by_hand_after(self.new_vllm, subject)
+        self.save(f"vllm-{subject.plan.version}-warm", warm, plain)
+        seconds = sum(plain.seconds_per_file[name] for name in changed)
         allowed = Usage(seconds / self.jobs + cold.wall / 10, seconds + cold.cpu / 10, cold.gb)
-        work = f"{subject.plan}, warm / its changed files and a tenth of cold"
-        yield Row(work, warm.usage, allowed, 1)
+        work = f"{subject.plan}, warm / its changed files by hand and a tenth of cold"
+        remark = f"{len(changed)} of {len(plain.seconds_per_file)} files changed, {seconds:.0f} s"
+        yield Row(work, warm.usage, allowed, 1, remark, warm.kernels == plain.kernels)
 
     def dense(self) -> Iterator[Row]:
         subject = self.subject(NEWEST_VLLM, **dict.fromkeys(FAMILIES, "OFF"))
