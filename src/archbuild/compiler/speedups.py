@@ -51,7 +51,7 @@ class CompilerCache:
 class Speedups:
     """The speed-ups of one build.
 
-    `environment` is its venv, and `compilers` is a digest of its toolchain apart from Python.
+    `environment` is its venv, and `compilers` is a digest of its toolchain less Python and git.
     """
 
     plan: BuildPlan

@@ -10,7 +10,7 @@ from archbuild.log.build_log import BuildLog
 from archbuild.plan.model import BuildPlan
 from archbuild.plan.paths import PYTHON_HEADERS, TOOLCHAIN
 from archbuild.recipe.tree import LocalSource
-from archbuild.toolchain.apart_from_python import apart_from_python
+from archbuild.toolchain.compiler_packages import compiler_packages
 from archbuild.toolchain.conda import Conda
 from archbuild.wheelhouse.record import CondaPackage
 
@@ -88,7 +88,7 @@ class Toolchain:
 
     @property
     def compilers(self) -> str:
-        """A digest that is the same for toolchains that differ only in their Python."""
+        """A digest that is the same for toolchains that differ only in Python and git."""
         return (self.prefix / _COMPILERS_FILE).read_text()
 
 
@@ -129,7 +129,7 @@ def install_toolchain(
         _wrap_cuda_programs(prefix)
         _link_libstdcxx_statically(prefix, log)
         (prefix / PYTHON_HEADERS).symlink_to(f"python{plan.python}")
-        (prefix / _COMPILERS_FILE).write_text(digest([_SETUP_REVISION, apart_from_python(prefix)]))
+        (prefix / _COMPILERS_FILE).write_text(digest([_SETUP_REVISION, compiler_packages(prefix)]))
 
     identity = [_SETUP_REVISION, mount_point or str(cache.root), hashes]
     prefix = cache.folder("toolchains", identity, fill)

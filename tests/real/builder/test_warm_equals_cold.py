@@ -17,7 +17,7 @@ BUILD = f"""
 python_headers=$(python -c "import sysconfig; print(sysconfig.get_path('include'))")
 for file in src/*; do
     case $file in
-        *.cu) compiler="{NVCC} -arch=native -lineinfo";;
+        *.cu) compiler="{NVCC} -arch=native -lineinfo -g";;
         *.cpp) compiler="g++ -fPIC";;
         *) continue;;
     esac
@@ -83,6 +83,11 @@ def change_a_flag(project, rng):
     write_files(project, {"flags": f"-DFLAG={rng.randrange(2, 100)}"})
 
 
+def force_a_header(project, rng):
+    flags = f"{(project / 'flags').read_text()} -include forced.h"
+    write_files(project, {"flags": flags, "forced.h": f"#define IDLE {rng.randrange(100)}\n"})
+
+
 def take_another_python(project, rng):
     return {"--python": "3.8"}
 
@@ -108,7 +113,7 @@ def keep_house(project, rng):
 
 EDITS = (
     *(edit, add, delete, rename, shadow_a_header, add_a_header_that_is_only_asked_about),
-    *(change_a_flag, take_another_python, add_an_arch),
+    *(change_a_flag, force_a_header, take_another_python, add_an_arch),
     *(revert, commit_and_tag, keep_house),
 )
 

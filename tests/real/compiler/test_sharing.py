@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from helpers.checkouts import tagged_repository
 from helpers.projects import KERNEL, NVCC, tiny_project
 
 SCRIPT = f"""
@@ -81,3 +82,38 @@ def test_another_arch_or_an_idle_flag_reuses_the_steps_that_it_does_not_change(b
     every_step = ["cudafe++", "cicc", "ptxas"]
     assert build("--cuda", cuda, "--arch", "7.5", flags="-DUNUSED")[1] == every_step
     assert build("--cuda", cuda, "--arch", "7.5", flags="-Xptxas=-O0")[1] == every_step[:2]
+
+
+def test_git_in_the_toolchain_changes_no_key(build, tmp_path):
+    assert build("--arch", "7.5") == (0, [])
+    tagged_repository(tmp_path / "p")
+    assert build("--arch", "7.5") == (2, [])
+
+
+@pytest.mark.parametrize("debugging", ["", "-g -G"])
+def test_a_forced_header_is_idle_only_if_it_changes_no_code(archbuild, tmp_path, debugging):
+    script = f"""
+    compile() {{ "$ARCHBUILD_LAUNCHER" {NVCC} -arch=native {debugging} -c private.cu "$@"; }}
+    compile -o plain.o
+    for header in idle macro code; do
+        compile -include $header.h -o warm.o 2>&1 | sed "s/^/$header: /"
+        ARCHBUILD_CCACHE= compile -include $header.h -o cold.o
+        cmp warm.o cold.o
+    done
+    nvcc -arch=native -shared warm.o -o tiny/libkernel.so
+    """
+    files = {
+        # With no public symbol, its private ones are named after its preprocessed text.
+        "private.cu": "#ifndef N\n#define N 1\n#endif\n"
+        "namespace { __global__ void hidden(int* x) { *x = N; } }\n"
+        "__attribute__((used)) static void launch() { hidden<<<1, 1>>>(nullptr); }\n",
+        "idle.h": "#pragma once\n// A remark.\n#define UNUSED 2\n",
+        "macro.h": "#define N 2\n",
+        "code.h": "__global__ void forced(int* x) { *x = 3; }\n",
+    }
+    shutil.rmtree(archbuild.cache / "compiler/forced", ignore_errors=True)
+    project = tiny_project(tmp_path / "p", script, files, "forced")
+    (wheel,) = archbuild("build", project, "--arch", "7.5")["wheels"]
+    (log,) = Path(wheel["path"]).parent.glob(f"*.{wheel['key']}.log")
+    reused = re.findall(r"(\w+): archbuild: going on from an earlier run of (\S+)", log.read_text())
+    assert reused == [("idle", step) for step in ("cudafe++", "cicc", "ptxas")]

@@ -15,8 +15,7 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from .commands import without_outputs
-from .costs import SOURCE_SUFFIXES
+from .commands import sources_of, without_outputs
 from .files import digest
 from .includes import embeds_a_file, files_read, names_looked_up, places_of
 from .settings import settings
@@ -94,7 +93,7 @@ def _all_flags(command: "list[str]", env: "dict[str, str]") -> str:
 
 def _depends_on_the_folder(command: "list[str]", env: "dict[str, str]") -> bool:
     # nvcc names a file's private symbols after its full path.
-    is_relative = any(word.endswith(SOURCE_SUFFIXES) and word[0] != "/" for word in command)
+    is_relative = any(source[0] != "/" for source in sources_of(command))
     return is_relative or bool(_MAY_NAME_THE_FOLDER.search(_all_flags(command, env)))
 
 

@@ -1,10 +1,15 @@
-"""Takes out of a compile command what differs between builds that should share its object."""
+"""Picks a compile command apart, so that builds which differ in nothing real share its object."""
 
 import re
 
+from .costs import SOURCE_SUFFIXES
 from .settings import settings
 
 _OUTPUT_OPTIONS = ("-o", "-MF", "-MT", "-MQ")
+
+
+def sources_of(command: "list[str]") -> "list[str]":
+    return [word for word in command if word.endswith(SOURCE_SUFFIXES) and word[0] != "-"]
 
 
 def without_outputs(command: "list[str]") -> "list[str]":

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from .admission import admitted
 from .caching import CachedCompiler
-from .commands import for_any_python
-from .costs import SOURCE_SUFFIXES, expected_cost, record_cost
+from .commands import for_any_python, sources_of
+from .costs import expected_cost, record_cost
 from .journal import announce
 from .left_out import compile_nothing, toggles_leaving_out, with_stubs
 from .retarget import plain_attempt, run_for_target
@@ -60,7 +60,7 @@ def main_for_nvcc(command: "list[str]") -> int:
 def main(command: "list[str]") -> int:
     if command[0] == os.environ.get("CXX") and settings().cxx:
         command[0] = settings().cxx
-    sources = [word for word in command if word.endswith(SOURCE_SUFFIXES) and word[0] != "-"]
+    sources = sources_of(command)
     if not sources or "-c" not in command or "-o" not in command[:-1] or "-" in command:
         return run_for_target(with_stubs(command), plain_attempt)
     command = for_any_python(command)

@@ -5,10 +5,8 @@ serves where ccache misses the whole file: an interrupted compile, another arch 
 changed flag or header that leaves the preprocessed text as it was.
 """
 
-import hashlib
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,11 +17,15 @@ from pathlib import Path
 from .files import digest
 from .module_id import run_repeatably
 from .settings import REUSED, settings
+from .step_inputs import digest_of_input
 
+_ENTRY_FORMAT = "2"
 # With several archs, nvcc puts the arch into the names of its files.
 _ARCH_IN_NAME = re.compile(r"\.(compute|sm)_\d+[af]?(?=\.)")
 # With these, cicc also reads the original sources.
 _READS_SOURCES = {"-show-src", "--source-in-ptx"}
+# A generated C file names its own path, which differs between builds and reaches the debug data.
+_OWN_PATH = b"<archbuild: this file>"
 _SAID = ("stdout", "stderr")
 _KEPT_FOR_CCACHE = ("PATH", "HOME", "CCACHE_DIR", "CCACHE_TEMPDIR", "CCACHE_COMPILERCHECK")
 
@@ -55,12 +57,12 @@ def main(command: "list[str]") -> int:
 
 
 def _key(command: "list[str]", folder: Path) -> str:
-    words = [Path(command[0]).name]
+    words = [_ENTRY_FORMAT, Path(command[0]).name]
     for word in command[1:]:
         is_own = word.startswith(f"{folder}/")
         words.append(_ARCH_IN_NAME.sub("", Path(word).name) if is_own else word)
         if os.path.isfile(word):  # noqa: PTH113
-            words.append(hashlib.sha256(Path(word).read_bytes()).hexdigest())
+            words.append(digest_of_input(Path(word)))
     return digest(words)
 
 
@@ -78,7 +80,8 @@ def _store(scratch: Path, files: "list[Path]") -> None:
         with zipfile.ZipFile(scratch / "made.zip", "w") as archive:
             for number, file in enumerate(files):
                 if file.exists():
-                    archive.write(file, str(number))
+                    content = file.read_bytes()
+                    archive.writestr(str(number), _swapped(content, file, bytes(file), _OWN_PATH))
         _stow(scratch)
 
 
@@ -86,8 +89,12 @@ def _unpack(archive_path: Path, files: "list[Path]") -> bool:
     try:
         with zipfile.ZipFile(archive_path) as archive:
             for name in archive.namelist():
-                with archive.open(name) as packed, files[int(name)].open("wb") as file:
-                    shutil.copyfileobj(packed, file)
+                file = files[int(name)]
+                file.write_bytes(_swapped(archive.read(name), file, _OWN_PATH, bytes(file)))
     except (zipfile.BadZipFile, ValueError, IndexError):
         return False
     return True
+
+
+def _swapped(content: bytes, file: Path, old: bytes, new: bytes) -> bytes:
+    return content.replace(old, new) if file.suffix == ".c" else content

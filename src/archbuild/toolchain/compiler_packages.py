@@ -1,19 +1,22 @@
-"""Tells which of a conda prefix's packages would be there without its Python."""
+"""Tells which of a conda prefix's packages can shape what its compilers write."""
 
 import json
 from pathlib import Path
 
+# These only run a build. The compiler cache hashes those of their headers that a file reads.
+_BYSTANDERS = {"python", "git"}
 
-def apart_from_python(prefix: Path) -> list[str]:
-    """Return the packages' hashes, less Python's and those of what only Python needs."""
+
+def compiler_packages(prefix: Path) -> list[str]:
+    """Return the packages' hashes, less the bystanders' and those of what only they need."""
     records = (json.loads(path.read_bytes()) for path in prefix.glob("conda-meta/*.json"))
     packages = {record["name"]: record for record in records}
     needs = {
         name: {spec.split()[0] for spec in record["depends"]} & packages.keys()
         for name, record in packages.items()
     }
-    others = packages.keys() - _with_needs({"python"}, needs)
-    kept = _with_needs(others, needs | {"python": set()}) - {"python"}
+    others = packages.keys() - _with_needs(_BYSTANDERS & packages.keys(), needs)
+    kept = _with_needs(others, {name: needed - _BYSTANDERS for name, needed in needs.items()})
     return sorted(packages[name]["sha256"] for name in kept)
 
 
