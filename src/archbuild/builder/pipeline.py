@@ -1,6 +1,7 @@
 """The main path: every step from a plan to a verified wheel in the wheelhouse."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -104,9 +105,12 @@ def _pass_the_gate(
     scratch = workspace.empty_folder("gate")
     records = read_arch_records(workspace.work)
     kept = kept_sources(records, plan.archs)
-    try:
-        verified = verify(wheel, plan, scratch, tools.runner, tools.toolchain, venv, log, kept)
-    except VerificationFailed as error:
-        raise advise_at_the_gate(error, plan, records) from error
-    runtime = resolve_runtime_lock(wheel, plan, tools.installer)
+    # Resolving mostly waits for the index, so it runs beside the checks.
+    with ThreadPoolExecutor(1) as beside:
+        resolving = beside.submit(resolve_runtime_lock, wheel, plan, tools.installer)
+        try:
+            verified = verify(wheel, plan, scratch, tools.runner, tools.toolchain, venv, log, kept)
+        except VerificationFailed as error:
+            raise advise_at_the_gate(error, plan, records) from error
+    runtime = resolving.result()
     return verified.with_runtime_notes(runtime.notes), runtime.text

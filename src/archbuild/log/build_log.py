@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -41,6 +42,13 @@ class Watcher:
         """Called every few seconds during a step, from another thread, with what is going on."""
 
 
+class _RecentLines(threading.local):
+    """Kept for each thread, so that a failure shows no line of a tool that runs beside it."""
+
+    def __init__(self) -> None:
+        self.lines: deque[str] = deque(maxlen=_LINES_KEPT_PER_STEP)
+
+
 class BuildLog:
     """Writes a build's log without credentials, and turns failed commands into errors."""
 
@@ -50,12 +58,12 @@ class BuildLog:
         self.watcher = watcher
         self.seconds: dict[str, float] = {}
         self._activity: Callable[[], str] = str
-        self._recent: deque[str] = deque(maxlen=_LINES_KEPT_PER_STEP)
+        self._recent = _RecentLines()
         path.parent.mkdir(parents=True, exist_ok=True)
 
     def write(self, text: str) -> None:
         lines = without_credentials(text).splitlines()
-        self._recent.extend(lines)
+        self._recent.lines.extend(lines)
         with self.path.open("a", encoding="utf-8", errors="replace") as file:
             file.writelines(f"{line}\n" for line in lines)
 
@@ -67,7 +75,7 @@ class BuildLog:
     def step(self, name: str, detail: str = "") -> Iterator[None]:
         """Time a step, and add its name and the log's path to any failure in it."""
         self.write(f"=== {name} {detail}")
-        self._recent.clear()
+        self._recent.lines.clear()
         self.watcher.step(name, detail)
         started = time.monotonic()
 
@@ -101,8 +109,8 @@ class BuildLog:
 
     def failure(self, status: int, remedy: str) -> BuildFailed:
         """Return this step's first real error, with `remedy` unless a better one is known."""
-        lines = list(self._recent)
-        self._recent.clear()
+        lines = list(self._recent.lines)
+        self._recent.lines.clear()
         cause, better_remedy = explain(lines, status)
         if was_killed(lines, status):
             return OutOfMemory(cause, better_remedy or remedy)
@@ -125,7 +133,7 @@ class BuildLog:
         settings from a project there.
         """
         self.write("$ " + shlex.join(map(str, command)))
-        self._recent.clear()
+        self._recent.lines.clear()
         program = shutil.which(command[0], path=None if env is None else env.get("PATH"))
         if not program:
             raise BuildFailed(f"{command[0]} is not installed", f"Install {command[0]}.")

@@ -1,4 +1,5 @@
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from archbuild.log.build_log import BuildLog, Watcher
@@ -33,3 +34,12 @@ def test_a_tool_on_the_host_imports_nothing_from_the_working_folder(tmp_path, mo
     monkeypatch.chdir(tmp_path)
     log = BuildLog("t", tmp_path / "log", Watcher())
     assert log.run([sys.executable, "-m", "platform"], "").startswith("Linux")
+
+
+def test_a_failure_shows_its_own_lines_whatever_runs_beside_it(tmp_path):
+    log = BuildLog("t", tmp_path / "log", Watcher())
+    log.write("error: mine")
+    with ThreadPoolExecutor(1) as beside:
+        beside.submit(log.run, ["sh", "-c", "echo error: theirs >&2"], "").result()
+    assert log.failure(1, "").output == "error: mine"
+    assert "error: theirs" in log.path.read_text().splitlines()
