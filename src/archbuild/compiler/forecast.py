@@ -16,14 +16,15 @@ def recorded_seconds(plan: BuildPlan) -> dict[str, float]:
 
 
 def files_to_expect(plan: BuildPlan) -> dict[str, float]:
-    """Return the times of the files that this build compiles, if a recorded one had them all."""
-    left_out = [pattern for patterns in plan.left_out_files.values() for pattern in patterns]
-    return {name: s for name, s in _all_files(plan).items() if not _matches(name, left_out)}
+    """Return the times of the files that this build compiles, if a recorded one had just those."""
+    # A project may pick its files by arch, and one that never comes would hold the estimate up.
+    record = _most_similar(plan)
+    return _likely_files(plan) if record and all(_likeness(record, plan)) else {}
 
 
 def seconds_to_compile(plan: BuildPlan, jobs: int) -> float:
     """Return a cold compile's wall time, or 0 if no recorded build tells."""
-    return wall_seconds(files_to_expect(plan).values(), jobs)
+    return wall_seconds(_likely_files(plan).values(), jobs)
 
 
 def cpu_seconds_by_toggle(plan: BuildPlan) -> dict[str, float]:
@@ -43,6 +44,11 @@ def wall_seconds(files: Collection[float], jobs: int) -> float:
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, f"{PROJECT_FOLDER}/{pattern}") for pattern in patterns)
+
+
+def _likely_files(plan: BuildPlan) -> dict[str, float]:
+    left_out = [pattern for patterns in plan.left_out_files.values() for pattern in patterns]
+    return {name: s for name, s in _all_files(plan).items() if not _matches(name, left_out)}
 
 
 def _all_files(plan: BuildPlan) -> dict[str, float]:

@@ -3,7 +3,12 @@ import os
 
 import pytest
 
-from archbuild.compiler.forecast import cpu_seconds_by_toggle, recorded_seconds, seconds_to_compile
+from archbuild.compiler.forecast import (
+    cpu_seconds_by_toggle,
+    files_to_expect,
+    recorded_seconds,
+    seconds_to_compile,
+)
 from archbuild.compiler.journal import JOURNAL, Entry, Journal, measured_seconds
 from archbuild.compiler.time_left import TimeLeft
 from helpers.planning import plan_one
@@ -117,6 +122,16 @@ def test_only_the_same_release_and_toggles_give_a_forecast(monkeypatch):
     other = plan_one("vllm==0.3.0", "7.5", {"LORA": "OFF"})
     assert seconds_to_compile(other, 1) == 0
     assert recorded_seconds(other) == times
+
+
+def test_files_of_another_archs_record_are_not_waited_for(monkeypatch):
+    plan = plan_one("vllm==0.3.0", "7.5")
+    record = {"version": "0.3.0", "toggles": plan.toggles, "file_seconds": {"src/a.cu": 60}}
+    for archs, expected in ((["7.5"], {"src/a.cu": 60}), (["8.6"], {})):
+        records = [record | {"archs": archs}]
+        monkeypatch.setattr("archbuild.compiler.forecast.built_records", lambda _, r=records: r)
+        assert files_to_expect(plan) == expected
+        assert seconds_to_compile(plan, jobs=1) == 60
 
 
 def test_a_toggle_with_files_costs_their_time_and_is_in_the_key_only_when_off(monkeypatch):
