@@ -89,11 +89,11 @@ def prefetch_runtime_metadata(source: Path, plan: BuildPlan, installer: Installe
         lines = _text_of(source / plan.subdirectory / "requirements.txt").splitlines()
         declared = Declared(tuple(line.partition("#")[0] for line in lines if line[:1].isalnum()))
     try:
-        _solve_before_the_build(declared, plan, installer)
+        _solve_before_the_build(declared, plan, installer, for_offline=True)
     except VerificationFailed:
         if declared.is_static:
             raise
-        check_declared_requirements(source, plan, installer)
+        _solve_before_the_build(Declared(), plan, installer, for_offline=True)
 
 
 def _text_of(path: Path) -> str:
@@ -113,7 +113,9 @@ def _declared_by(source: Path, plan: BuildPlan) -> Declared:
     return declared if is_sure else replace(declared, is_static=False)
 
 
-def _solve_before_the_build(declared: Declared, plan: BuildPlan, installer: Installer) -> None:
+def _solve_before_the_build(
+    declared: Declared, plan: BuildPlan, installer: Installer, for_offline: bool = False
+) -> None:
     torch = [plan.torch.requirement(name) for name in plan.torch.pins] if plan.torch else []
     stored = _dependency_wheels(plan, installer)
     required = required_on_target([*declared.requires, *torch, *plan.runtime_limits], plan)
@@ -129,7 +131,7 @@ def _solve_before_the_build(declared: Declared, plan: BuildPlan, installer: Inst
             installer.log.write(f"The requirements weren't resolved before the build: {reason}.")
             return
         # This asks the remote indexes about each local package, so that their answer is cached.
-        for package in lock["packages"]:
+        for package in lock["packages"] if for_offline else ():
             _entry(package, stored, terms, resolver)
 
 
