@@ -19,6 +19,7 @@ from .module_id import run_repeatably
 from .settings import REUSED, settings
 from .step_inputs import digest_of_input
 
+# Raise this when an entry holds something else, so that older ones are not used.
 _ENTRY_FORMAT = "2"
 # With several archs, nvcc puts the arch into the names of its files.
 _ARCH_IN_NAME = re.compile(r"\.(compute|sm)_\d+[af]?(?=\.)")
