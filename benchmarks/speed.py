@@ -106,8 +106,7 @@ class Bench:
     def against_by_hand(self, subject: Subject, ours: Result, most: float) -> Row:
         theirs = subject.by_hand()
         self.save(f"{subject.plan.package}-{subject.plan.version}", ours, theirs)
-        same = (ours.kernels & theirs.kernels).total()
-        remark = f"{same} of {theirs.kernels.total()} kernels the same"
+        remark = _same_of(theirs, ours)
         work = f"{subject.plan}, cold / by hand"
         return Row(work, ours.usage, theirs.usage, most, remark, ours.kernels == theirs.kernels)
 
@@ -146,7 +145,8 @@ class Bench:
     def python(self) -> Iterator[Row]:
         cold, second = self.new_vllm_cold, replace(self.new_vllm, python="3.12").warm()
         work = f"{self.new_vllm.plan} for a second Python / cold"
-        yield Row(work, second.usage, cold.usage, 0.1, "", second.kernels == cold.kernels)
+        remark = _same_of(cold, second)
+        yield Row(work, second.usage, cold.usage, 0.1, remark, second.kernels == cold.kernels)
 
     def release(self) -> Iterator[Row]:
         cold, subject = self.new_vllm_cold.usage, self.subject(NEXT_VLLM)
@@ -157,6 +157,7 @@ class Bench:
         allowed = Usage(seconds / self.jobs + cold.wall / 10, seconds + cold.cpu / 10, cold.gb)
         work = f"{subject.plan}, warm / its changed files by hand and a tenth of cold"
         remark = f"{len(changed)} of {len(plain.seconds_per_file)} files changed, {seconds:.0f} s"
+        remark += f"; {_same_of(plain, warm)}"
         yield Row(work, warm.usage, allowed, 1, remark, warm.kernels == plain.kernels)
 
     def dense(self) -> Iterator[Row]:
@@ -169,7 +170,8 @@ class Bench:
         self.old_vllm.cold()
         both = replace(self.old_vllm, arch=f"{ARCH};8.6").warm()
         work = f"{self.old_vllm.plan} for {ARCH};8.6 after {ARCH} / cold for 8.6"
-        yield Row(work, both.usage, alone.usage, 1.1, "", not alone.kernels - both.kernels)
+        remark = _same_of(alone, both)
+        yield Row(work, both.usage, alone.usage, 1.1, remark, not alone.kernels - both.kernels)
 
     def byname(self) -> Iterator[Row]:
         subject = self.subject(HARD_CODED_ARCHS)
@@ -212,10 +214,14 @@ class Bench:
         yield Row("rehearse of a request to vllm 0.3.0 / import vllm", served, imported, 4)
 
 
+def _same_of(counted: Result, other: Result) -> str:
+    same = (counted.kernels & other.kernels).total()
+    return f"{same} of {counted.kernels.total()} kernels the same"
+
+
 def _with_fewer_kernels(work: str, ours: Result, theirs: Result, most: float) -> Row:
     """Some kernels are left out, and each one that stays must be the same."""
-    same = (ours.kernels & theirs.kernels).total()
-    remark = f"{same} of its {ours.kernels.total()} kernels the same"
+    remark = _same_of(ours, theirs)
     return Row(work, ours.usage, theirs.usage, most, remark, not ours.kernels - theirs.kernels)
 
 

@@ -125,7 +125,7 @@ def test_a_file_without_torchs_umbrella_headers_is_left_alone(tmp_path):
 )
 def test_headers_may_not_lose_what_would_go_unnoticed(tmp_path, source, left_out, is_same):
     files = [str(write_files(tmp_path, {"a.cu": source}) / "a.cu")]
-    slim, full = Reading(source, files, files, ""), Reading(source, files, files, left_out)
+    slim, full = (Reading(source, files, files, f'# 0 "a.cu"\n{text}') for text in ("", left_out))
     assert slim.means_the_same_as(full) == is_same
 
 

@@ -21,11 +21,16 @@ def for_any_python(command: "list[str]") -> "list[str]":
 
     Their paths would otherwise be in the cache's keys, and through __FILE__ in the object.
     """
-    return [word if word.startswith("-D") else versionless(word) for word in command]
+    links = versionless_links()
+    return [word if word.startswith("-D") else versionless(word, links) for word in command]
 
 
-def versionless(text: str) -> str:
+def versionless_links() -> "dict[str, str]":
     paths = settings().versionless.split(":")
-    for folder, link in zip(paths[::2], paths[1::2]):  # noqa: B905
+    return dict(zip(paths[::2], paths[1::2]))  # noqa: B905
+
+
+def versionless(text: str, links: "dict[str, str]") -> str:
+    for folder, link in links.items():
         text = re.sub(rf"{re.escape(folder)}(?![\w.-])", link.replace("\\", r"\\"), text)
     return text

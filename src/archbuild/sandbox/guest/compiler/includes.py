@@ -10,8 +10,9 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
-from .commands import versionless
+from .commands import versionless, versionless_links
 from .files import digest
 from .settings import settings
 
@@ -19,6 +20,14 @@ _EVERY_NAME = "*"
 _DEPENDENCY = re.compile(r"(?:\\[^\n]|[^\s\\])+")
 _TESTED_HEADER = re.compile(rb'(?i)has_include\w*\s*\(\s*[<"]([^>"\n]+)')
 _TEST_OF_A_MACRO = re.compile(rb"(?m)^\s*#\s*(?:el)?if.*__has_include\w*\s*\(\s*\w")
+
+
+class _Folder(NamedTuple):
+    """`prefix` is what an #include puts before the name of one of its files."""
+
+    path: str
+    files: "list[str]"
+    prefix: str = ""
 
 
 def files_read(dependency_file: Path) -> "list[str]":
@@ -43,40 +52,46 @@ def names_looked_up(files: "list[str]") -> "list[str]":
 
 def embeds_a_file(files: "list[str]") -> bool:
     """Return whether the project's own code has the assembler include a file."""
-    work = Path(settings().work)
-    own = (file for file in map(Path, files) if work in file.absolute().parents)
+    work = f"{Path(settings().work)}/"
+    own = (file for file in map(Path, files) if str(file.absolute()).startswith(work))
     return any(re.search(rb'\.incbin\b|"\s*\.include\b', file.read_bytes()) for file in own)
 
 
 def places_of(names: "list[str]") -> str:
     """Return a hash of where the build and its requirements have files of these names."""
-    files, linked_folders = _listing()
+    folders, linked_folders = _listing()
     wanted = set(names)
-    found = [path for name, path in files if name in wanted or _EVERY_NAME in wanted]
+    found = [
+        f"{folder.path}/{name}"
+        for folder in folders
+        for name in folder.files
+        if folder.prefix + name in wanted or _EVERY_NAME in wanted
+    ]
     return digest([sorted(found), sorted(linked_folders)])
 
 
 @lru_cache(maxsize=None)  # noqa: UP033
-def _listing() -> "tuple[list[tuple[str, str]], list[tuple[str, str]]]":
-    """Return each file's name and path, and each link to a folder with its target."""
-    files, linked_folders = list(_installed_files()), []
+def _listing() -> "tuple[list[_Folder], list[tuple[str, str]]]":
+    """Return each folder, and each link to a folder with its target."""
+    listed, linked_folders = list(_installed_folders()), []
     # These fill as the build goes on. A command names the slim headers that it uses.
     unlisted = (settings().slim_headers, settings().kept_steps)
     for parent, folders, names in os.walk(settings().work):
         folders[:] = [name for name in folders if f"{parent}/{name}" not in unlisted]
-        files += [(name, f"{parent}/{name}") for name in names]
-        for folder in filter(Path.is_symlink, map(Path(parent).joinpath, folders)):
-            linked_folders.append((str(folder), str(folder.resolve())))
-    return files, linked_folders
+        listed.append(_Folder(parent, names))
+        for link in filter(os.path.islink, (f"{parent}/{name}" for name in folders)):
+            linked_folders.append((link, os.path.realpath(link)))
+    return listed, linked_folders
 
 
-def _installed_files() -> "Iterator[tuple[str, str]]":
-    """Yield the name and path of the files that may differ between builds that share a cache."""
-    libraries = f"{settings().toolchain}/include"
+def _installed_folders() -> "Iterator[_Folder]":
+    """Yield the folders whose files may differ between builds that share a cache."""
+    libraries, links = f"{settings().toolchain}/include", versionless_links()
     for top in filter(None, [*settings().header_folders.split(":"), libraries]):
         for parent, folders, names in os.walk(top):
             folders[:] = [name for name in folders if name != "__pycache__"]
-            place = versionless(parent)
+            place = versionless(parent, links)
             # A header of a library's own folder is included with that folder's name.
-            folder = f"{Path(place).name}/" if top == libraries != parent else ""
-            yield from ((folder + name, f"{place}/{name}") for name in names)
+            yield _Folder(
+                place, names, f"{Path(place).name}/" if top == libraries != parent else ""
+            )

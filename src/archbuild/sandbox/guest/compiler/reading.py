@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from .settings import settings
 
-_MARKER = re.compile(r'(?m)^# \d+ "([^"]*)".*\n')
-_DEFINE = re.compile(r"(?m)^#define (\w+).*")
+# A search for fixed text is several times faster than one for ^, and the text is over 10 MB.
+_MARKER = re.compile(r'\n# \d+ "([^"]*)".*')
+_DEFINE = re.compile(r"\n#define (\w+).*")
 _CONDITION = re.compile(r"(?m)^[ \t]*#[ \t]*(?:el)?if\w*((?:.*\\\n)*.*)")
 _KERNEL = "__attribute__((global))"
 # These hold templates of kernels, which only a call of their algorithm brings into being.
@@ -16,6 +17,8 @@ _ALGORITHMS = re.compile(r"/(cub/device|thrust)/")
 # pybind11 compiles without a type's converter and fails when called, so these must all stay.
 _CONVERTER = re.compile(r"struct [^;{}]{0,99}?(\w*_caster<[^;{]*)\{")
 _WITH_VALUE = ("-o", "-MF", "-MT")
+# Show each #define. Tracking macros serves only error messages, and takes a quarter of the time.
+_GCC_OPTIONS = ("-dD", "-ftrack-macro-expansion=0")
 
 
 class Reading(NamedTuple):
@@ -37,9 +40,8 @@ class Reading(NamedTuple):
         )
 
     def _kernel_count(self) -> int:
-        pieces = _MARKER.split(self.text)
-        idle = (pieces[at + 1] for at in range(1, len(pieces), 2) if _ALGORITHMS.search(pieces[at]))
-        return self.text.count(_KERNEL) - sum(text.count(_KERNEL) for text in idle)
+        used = ((file, code) for file, code in _parts(self.text) if _KERNEL in code)
+        return sum(code.count(_KERNEL) for file, code in used if not _ALGORITHMS.search(file))
 
     def _macros(self) -> "set[str]":
         return set(_DEFINE.findall(self.text))
@@ -50,6 +52,12 @@ class Reading(NamedTuple):
 
     def _converters(self) -> "set[str]":
         return set(_CONVERTER.findall(_MARKER.sub("", self.text)))
+
+
+def _parts(text: str) -> "list[tuple[str, str]]":
+    """Split preprocessed text at its line marks, and return each part's file and code."""
+    pieces = ["", *_MARKER.split(text)]
+    return list(zip(pieces[::2], pieces[1::2]))  # noqa: B905
 
 
 def _is_own(file: str, others: "tuple[str, ...]") -> bool:
@@ -69,7 +77,8 @@ def _to_preprocess(command: "list[str]") -> "list[str]":
         elif word not in ("-c", "-MD", "-MMD") and not (is_arch and has_arch):
             kept.append(word)
         has_arch = has_arch or is_arch
-    return [*kept, "-E", "-Xcompiler=-dD" if Path(command[0]).name == "nvcc" else "-dD"]
+    to_gcc = "-Xcompiler=" if Path(command[0]).name == "nvcc" else ""
+    return [*kept, "-E", *(to_gcc + option for option in _GCC_OPTIONS)]
 
 
 def preprocess(command: "list[str]") -> Reading:
@@ -77,11 +86,11 @@ def preprocess(command: "list[str]") -> Reading:
     words = _to_preprocess(command)
     result = subprocess.run(words, capture_output=True, text=True, errors="replace")
     text = result.stdout if not result.returncode else ""
-    pieces = _MARKER.split(text)
-    files = set(pieces[1::2])
+    parts = _parts(text)
+    files = {file for file, _ in parts if file}
     given = settings()
     others = (given.torch_headers, given.slim_headers, given.toolchain)
     own_files = {file for file in files if _is_own(file, others)}
-    own = "".join(pieces[at + 1] for at in range(1, len(pieces), 2) if pieces[at] in own_files)
+    own = "".join(code for file, code in parts if file in own_files)
     own_text = " ".join(_DEFINE.sub("", own).split())
     return Reading(own_text, sorted(own_files), sorted(files), text)

@@ -29,8 +29,11 @@ def look_at(distribution: Any) -> None:
     Path(os.environ["ARCHBUILD_EXTENSION_FLAGS"]).write_text(json.dumps(flags))
     if extensions and not flags and _leaves_out_its_kernels(distribution):
         sys.exit(NO_KERNELS)
-    sources = [str(name) for each in extensions for name in getattr(each, "sources", ())]
-    if sources and (launcher := os.environ.get("ARCHBUILD_LAUNCHER")):
+    if not (launcher := os.environ.get("ARCHBUILD_LAUNCHER")):
+        return
+    # archbuild unpacks this wheel at once, and packs the final one itself.
+    distribution.get_option_dict("bdist_wheel")["compression"] = ("archbuild", "stored")
+    if sources := [str(name) for each in extensions for name in getattr(each, "sources", ())]:
         subprocess.call([Path(launcher).with_name("announce"), *sources])
 
 
