@@ -64,6 +64,8 @@ class TimeLeft:
 
     def seconds(self, now: float, steps_left: int = 0) -> float | None:
         """Return None while files are left that nothing tells about. ninja counts `steps_left`."""
+        if self._may_come_from_the_cache():
+            return None
         spent, left = self.in_work(now), []
         pace = self._pace(spent)
         usual = {is_cuda: self._usual(is_cuda, pace) for is_cuda in (True, False)}
@@ -76,6 +78,14 @@ class TimeLeft:
         if steps_left > 2 * len(left) + _OTHER_STEPS:
             return None
         return wall_seconds(left, self._jobs) or None
+
+    def _may_come_from_the_cache(self) -> bool:
+        """Return whether files are yet to start, while most of the finished ones were cached."""
+        known = [file for file in self._files.values() if file.expected]
+        done = [file for file in known if file.is_done]
+        hits = sum(file.took is None for file in done)
+        is_waiting = any(file.started is None and not file.is_done for file in known)
+        return is_waiting and hits >= _FILES_FOR_A_MEAN and hits > len(done) / 2
 
     def _pace(self, spent: Mapping[str, float]) -> float:
         """Return how many times longer than expected the files take here."""

@@ -127,7 +127,7 @@ def test_an_extension_sees_its_gpu_and_is_stopped_at_once_without_its_kernels(ar
 
 
 WITHOUT_NINJA = """
-import os, threading
+import os, threading, zipfile
 from setuptools import setup
 from distutils.ccompiler import CCompiler
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension
@@ -144,7 +144,10 @@ CCompiler.spawn = spawn_together
 extension = CUDAExtension("serial", ["host.cpp", "kernel.cu"])
 unpacked = CUDAExtension("unpacked", ["unpacked.cu"])
 builder = BuildExtension.with_options(use_ninja=False)
-setup(name="serial", version="1", ext_modules=[extension, unpacked], cmdclass={"build_ext": builder})
+modules = [extension, unpacked]
+made = setup(name="serial", version="1", ext_modules=modules, cmdclass={"build_ext": builder})
+for _, _, wheel in made.dist_files:
+    assert all(each.compress_type == zipfile.ZIP_STORED for each in zipfile.ZipFile(wheel).filelist)
 """
 
 

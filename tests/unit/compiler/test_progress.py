@@ -84,6 +84,18 @@ def test_a_cache_hit_says_nothing_about_the_pace():
     assert left.seconds(1) == 100
 
 
+@pytest.mark.parametrize(("hits", "seconds"), [(3, 200), (4, 200), (5, None), (8, None)])
+def test_there_is_no_estimate_while_most_files_come_from_the_cache(hits, seconds):
+    left = TimeLeft(1, {f"{number}.cu": 100 for number in range(10)})
+    for number in range(8):
+        left.add(entry("started", f"{number}.cu", 0, 100))
+        left.add(entry("finished", f"{number}.cu", 100, compiled=number >= hits))
+    assert left.seconds(100) == seconds
+    for name in ("8.cu", "9.cu"):
+        left.add(entry("started", name, 100, 100))
+    assert left.seconds(110) == 180
+
+
 def test_many_cores_still_wait_for_the_longest_file():
     assert TimeLeft(32, UNEVEN).seconds(0) == 120
 
