@@ -27,7 +27,7 @@ SHAPES_THE_OUTPUT = [
     "wheel/sbom.py",
 ]
 # The revision, and the digest of the code above when it was last judged to give the same wheels.
-JUDGED = (4, "31b71cee13ff903c")
+JUDGED = (4, "c666119540c5f5e2")
 WHAT_TO_DO = """Code that shapes a wheel has changed.
 If any plan can now give other bytes, raise ENGINE_REVISION, so that stored wheels are built again.
 Either way, then put the new revision and digest into JUDGED."""

@@ -52,8 +52,8 @@ def names_looked_up(files: "list[str]") -> "list[str]":
 
 def embeds_a_file(files: "list[str]") -> bool:
     """Return whether the project's own code has the assembler include a file."""
-    work = f"{Path(settings().work)}/"
-    own = (file for file in map(Path, files) if str(file.absolute()).startswith(work))
+    work = Path(settings().work)
+    own = (file for file in map(Path, files) if work in file.absolute().parents)
     return any(re.search(rb'\.incbin\b|"\s*\.include\b', file.read_bytes()) for file in own)
 
 
@@ -92,6 +92,5 @@ def _installed_folders() -> "Iterator[_Folder]":
             folders[:] = [name for name in folders if name != "__pycache__"]
             place = versionless(parent, links)
             # A header of a library's own folder is included with that folder's name.
-            yield _Folder(
-                place, names, f"{Path(place).name}/" if top == libraries != parent else ""
-            )
+            prefix = f"{Path(place).name}/" if top == libraries != parent else ""
+            yield _Folder(place, names, prefix)
